@@ -1,0 +1,7 @@
+"""A monitor for Dramatiq: one row per attempt, and each queue's age beside its threshold."""
+
+from .errors import FlushTimeout, QmonError, RepositoryUnavailable, SettingsError
+from .lifecycle.attempt import Attempt
+from .recording.middleware import QueueMonitor
+
+__all__ = ["Attempt", "FlushTimeout", "QmonError", "QueueMonitor", "RepositoryUnavailable", "SettingsError"]

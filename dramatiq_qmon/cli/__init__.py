@@ -1,0 +1,1 @@
+"""The `qmon` command: thin views of `operations`."""

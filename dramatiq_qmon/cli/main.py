@@ -1,0 +1,28 @@
+"""The entry point of `qmon`."""
+
+import sys
+from typing import NoReturn
+
+import typer
+
+from .age import age
+from .chain import chain
+from .demo.command import demo
+from .jobs import jobs
+from .migrate import migrate
+from .options import run_app
+
+app = typer.Typer(
+    help="Watch Dramatiq's queues and jobs. To see it work, run: qmon demo",
+    rich_markup_mode=None,
+    # Tracebacks with local variables would show passwords.
+    pretty_exceptions_enable=False,
+)
+for command in age, jobs, chain, demo, migrate:
+    app.command()(command)
+
+
+def main() -> NoReturn:
+    if len(sys.argv) == 1:
+        sys.argv.append("--help")
+    run_app(app, "qmon")

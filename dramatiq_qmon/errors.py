@@ -1,0 +1,43 @@
+"""Every error that dramatiq-qmon raises on purpose. Their messages are one line and name the fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class QmonError(Exception):
+    """The base of all errors of this package."""
+
+
+class SettingsError(QmonError, ValueError):
+    """A setting is unknown, or its value cannot be used."""
+
+
+class MissingExtra(QmonError, ImportError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, purpose: str, extra: str) -> None:
+        super().__init__(f"{purpose} needs an extra: pip install 'dramatiq-qmon[{extra}]'")
+
+
+class RepositoryUnavailable(QmonError):
+    """The repository cannot be used now. Records wait in the journal and are offered again."""
+
+
+class RecordsRejected(QmonError):
+    """The repository will never accept this batch. It is split until the bad record stands alone."""
+
+
+class ReportsUnsupported(QmonError):
+    """The repository has only the required contract, so it cannot search."""
+
+
+class FlushTimeout(QmonError, TimeoutError):
+    """Records were not stored in time. They are still in the journal."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Say what to write in place of a mistyped word."""
+    valid = list(choices)
+    if nearest := difflib.get_close_matches(word.lower(), valid, n=1):
+        return f"did you mean {nearest[0]!r}?"
+    return f"use one of {', '.join(valid)}"

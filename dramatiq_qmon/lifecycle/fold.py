@@ -1,0 +1,69 @@
+"""Turns a batch of records and the stored rows of their jobs into the changes to write."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from . import totals
+from .chain import derive
+from .merge import DetailChanges, merge, set_details
+from .records import Record, job_id_of
+from .rows import Row
+
+
+@dataclass
+class Changes:
+    """Everything that one transaction writes."""
+
+    #: Stored rows to remove, as they were read. A changed row is in both lists.
+    old_rows: list[Row] = field(default_factory=list)
+    #: Rows to add afterwards.
+    new_rows: list[Row] = field(default_factory=list)
+    #: Long texts by row id. None removes them.
+    details: DetailChanges = field(default_factory=dict)
+    #: Amounts to add to totals. An amount of 0 still creates its series.
+    amounts: totals.Amounts = field(default_factory=lambda: defaultdict(int))
+    #: Small JSON documents by kind and name. None removes one.
+    notes: dict[tuple[str, str], str | None] = field(default_factory=dict)
+
+
+def fold(stored: Iterable[Row], records: Iterable[Record]) -> Changes:
+    """`stored` must hold every row of the jobs that the records name. It is left untouched."""
+    before: dict[int, Row] = {}
+    jobs: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in stored:
+        before[row.id] = row
+        jobs[row.job_id].append(replace(row))
+
+    details: DetailChanges = {}
+    for record in records:
+        merge(jobs[job_id_of(record)], record, details)
+
+    changes = Changes()
+    for rows in jobs.values():
+        derive(rows)
+        for row in rows:
+            if row.status == "released":
+                set_details(row, None, details)
+            old = before.get(row.id)
+            if row.id in details and (row.has_details or (old and old.has_details)):
+                changes.details[row.id] = details[row.id]
+            if row == old:
+                continue
+            changes.new_rows.append(row)
+            if old is not None:
+                changes.old_rows.append(old)
+            if row.status == "timeout":
+                totals.add_inference(changes.amounts, old, row)
+    totals.add_rows(changes.amounts, changes.old_rows, -1)
+    totals.add_rows(changes.amounts, changes.new_rows, +1)
+    return changes
+
+
+def removal(rows: list[Row]) -> Changes:
+    """Delete rows. Counters keep what those rows added."""
+    changes = Changes(old_rows=rows, details={row.id: None for row in rows if row.has_details})
+    totals.add_rows(changes.amounts, (row for row in rows if row.run_id is None), -1)
+    return changes

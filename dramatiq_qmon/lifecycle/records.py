@@ -1,0 +1,101 @@
+"""The facts that processes report. Each record stands alone, so that any of them can create its row.
+
+Journals hold these by position: add fields at the end, with a default. Times are microseconds since 1970.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Verdict = Literal["completed", "failed", "timeout", "skipped", "released"]
+
+
+class Delivery(Struct, array_like=True, gc=False):
+    """One published message. A retry is a new delivery; a redelivery is the same one again."""
+
+    id: int
+    job_id: str
+    actor_name: str
+    queue_name: str
+    enqueued_at: int | None = None
+    ready_at: int | None = None
+    #: The run of the same job that published this message.
+    follows: int | None = None
+    #: How many runs lead to this message through `follows`.
+    prior_runs: int = 0
+    parent_job_id: str | None = None
+    #: Set by `monitor=False`.
+    hidden: bool = False
+    display_name: str | None = None
+    #: One tag a line.
+    tags: str | None = None
+
+
+class Run(Struct, array_like=True, gc=False):
+    """One worker's go at a delivery."""
+
+    id: int
+    process_id: int
+    host: str
+    pid: int
+    started_at: int
+    #: The broker said that it had handed this message out before. Only RabbitMQ does.
+    redelivered: bool = False
+
+
+class Outcome(Struct, array_like=True, gc=False):
+    verdict: Verdict
+    #: The worker asked the broker to dead-letter the message.
+    rejected: bool
+    finished_at: int
+    duration_us: int | None = None
+    cpu_us: int | None = None
+    peak_rss_bytes: int | None = None
+    peak_rss_growth_bytes: int | None = None
+    exception_class: str | None = None
+
+
+class Details(Struct, array_like=True, gc=False):
+    """A row's long texts, already masked and cut. The rules never read them back."""
+
+    #: JSON: an object with `args` and `kwargs`.
+    arguments: str | None = None
+    #: Nothing in `arguments` was masked, cut or converted.
+    arguments_whole: bool = False
+    exception_message: str | None = None
+    traceback: str | None = None
+
+
+class Enqueued(Struct, array_like=True, gc=False, tag=1):
+    delivery: Delivery
+    details: Details | None = None
+
+
+class Started(Struct, array_like=True, gc=False, tag=2):
+    delivery: Delivery
+    run: Run
+    details: Details | None = None
+
+
+class Finished(Struct, array_like=True, gc=False, tag=3):
+    delivery: Delivery
+    run: Run
+    outcome: Outcome
+    details: Details | None = None
+    #: The retry that this run published. One record, so that no reader sees a release half done.
+    retry: Enqueued | None = None
+
+
+class Silenced(Struct, array_like=True, gc=False, tag=4):
+    """Housekeeping found that the process of a run has stopped reporting."""
+
+    job_id: str
+    run_id: int
+    last_seen_at: int
+
+
+Record = Enqueued | Started | Finished | Silenced
+
+
+def job_id_of(record: Record) -> str:
+    return record.job_id if isinstance(record, Silenced) else record.delivery.job_id

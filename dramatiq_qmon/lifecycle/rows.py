@@ -1,0 +1,88 @@
+"""What repositories store for a job: a row for each run, and one for each delivery not yet started."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal["queued", "processing", "completed", "failed", "timeout", "skipped", "cancelled"]
+
+
+class Row(Struct, array_like=True, gc=False):
+    """Flat, with only `int`, `bool`, `str` and `None` values. Most fields are those of the records.
+
+    A run that released its job has the status `released`. It is kept for the rules and never shown: the
+    row of the message it published carries on under the same `attempt_id`.
+    """
+
+    id: int
+    job_id: str
+
+    delivery_id: int
+    actor_name: str
+    queue_name: str
+    enqueued_at: int | None
+    ready_at: int | None
+    follows: int | None
+    prior_runs: int
+    parent_job_id: str | None
+    hidden: bool
+    display_name: str | None
+    tags: str | None
+    #: The producer's own record has arrived.
+    enqueue_seen: bool = False
+
+    run_id: int | None = None
+    process_id: int | None = None
+    host: str | None = None
+    pid: int | None = None
+    started_at: int | None = None
+    redelivered: bool = False
+    #: The record of the start has arrived. False for a row that only its outcome restored.
+    start_seen: bool = False
+
+    verdict: str | None = None
+    rejected: bool = False
+    finished_at: int | None = None
+    duration_us: int | None = None
+    cpu_us: int | None = None
+    peak_rss_bytes: int | None = None
+    peak_rss_growth_bytes: int | None = None
+    exception_class: str | None = None
+    silent_since: int | None = None
+    has_details: bool = False
+
+    # Derived from all rows of the job.
+    status: str = "queued"
+    attempt_id: int = 0
+    attempt: int = 1
+    releases: int = 0
+    retried_from_id: int | None = None
+    #: An earlier run had the same delivery, so `ready_at` is not when this run began to wait.
+    repeated: bool = False
+    #: The broker handed this run's delivery out again.
+    superseded: bool = False
+    #: When the latest thing happened to this row. Lists are in this order.
+    changed_at: int = 0
+
+    @property
+    def is_open(self) -> bool:
+        """The broker should still hold this row's message."""
+        return self.verdict is None and not self.superseded
+
+    @property
+    def is_shown(self) -> bool:
+        return not self.hidden and self.status != "released"
+
+    @property
+    def inferred(self) -> bool:
+        return self.status == "timeout" and self.verdict != "timeout"
+
+    @property
+    def dead(self) -> bool:
+        return self.rejected and not self.superseded
+
+    @property
+    def wait_us(self) -> int | None:
+        if self.started_at is None or self.ready_at is None or self.repeated:
+            return None
+        return max(0, self.started_at - self.ready_at)

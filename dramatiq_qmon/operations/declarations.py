@@ -1,0 +1,50 @@
+"""An application tells the repository its actors and pools, so that readers need no copy of them."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from ..lifecycle import totals
+from ..pools.table import Cell, PoolTable
+from ..storage import Changes, Repository
+from .notes import Notes
+
+
+class _DeclaredCell(Struct, array_like=True):
+    declared_at: int
+    pool: str
+    field: str
+    value: Any
+
+
+_POOLS = Notes("pools", list[_DeclaredCell])
+
+
+def declare_actors(repository: Repository, actors: Collection[tuple[str, str]]) -> None:
+    """Start each (queue, actor) at 0."""
+    changes = Changes()
+    for queue_name, actor_name in actors:
+        changes.amounts[totals.DECLARED, queue_name, actor_name, ""] = 0
+    with repository.transaction([]):
+        repository.write(changes)
+
+
+def declare_pools(repository: Repository, cells: Sequence[Cell], configured_at: int) -> None:
+    """Keep the newest explicit value of each cell. Defaults are never stored, so they overwrite nothing."""
+    with repository.transaction([_POOLS.lock()]):
+        offered = [*(_POOLS.read(repository) or []), *(_DeclaredCell(configured_at, *cell) for cell in cells)]
+        newest = {(cell.pool, cell.field): cell for cell in sorted(offered, key=_age_order)}
+        changes = Changes()
+        _POOLS.put(changes, sorted(newest.values(), key=_age_order))
+        repository.write(changes)
+
+
+def read_pools(repository: Repository, own: Sequence[Cell]) -> PoolTable:
+    """The reader's own settings win over the application's."""
+    declared = (Cell(cell.pool, cell.field, cell.value) for cell in _POOLS.read(repository) or [])
+    return PoolTable([*declared, *own])
+
+
+def _age_order(cell: _DeclaredCell) -> int:
+    return cell.declared_at

@@ -1,0 +1,25 @@
+"""Concludes that a run is over when its process has stopped reporting."""
+
+from ..ids import format_id
+from ..lifecycle.records import Silenced
+from ..storage import Repository
+from .heartbeats import HEARTBEATS
+from .storing import storing
+
+
+def infer_from_silence(repository: Repository, silent_before: int) -> None:
+    # Rows first: a run that ends between the two reads then has an outcome, which no inference replaces.
+    running = repository.read_running_rows()
+    heartbeats = HEARTBEATS.read_all(repository)
+    records = []
+    for row in running:
+        heartbeat = heartbeats.get(format_id(row.process_id or 0))
+        last_seen_at = max(row.started_at or 0, heartbeat.seen_at if heartbeat else 0)
+        if row.run_id is not None and row.silent_since is None and last_seen_at < silent_before:
+            records.append(Silenced(row.job_id, row.run_id, last_seen_at))
+    gone = [name for name, heartbeat in heartbeats.items() if heartbeat.seen_at < silent_before]
+    if records or gone:
+        with storing(repository, records, [HEARTBEATS.lock(name) for name in gone]) as changes:
+            for name in gone:
+                if HEARTBEATS.read(repository, name) == heartbeats[name]:
+                    HEARTBEATS.put(changes, None, name)

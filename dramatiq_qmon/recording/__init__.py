@@ -1,0 +1,1 @@
+"""The write path inside users' processes: hooks, journal and shipper."""

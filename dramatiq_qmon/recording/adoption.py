@@ -1,0 +1,39 @@
+"""Stores what dead processes left in their journals."""
+
+import time
+
+from ..storage import Repository
+from .clock import Clock
+from .journal.folder import Folder
+from .journal.reading import Orphan, UnknownFormat
+from .transfer import Transfer
+
+_SEARCH_SECONDS = 1
+
+
+class Adopter:
+    def __init__(self, folder: Folder | None, repository: Repository, clock: Clock) -> None:
+        self._folder = folder
+        self._repository = repository
+        self._clock = clock
+        self._due = 0.0
+
+    def run_if_due(self, seconds: float) -> bool:
+        """Work for about `seconds` at most, and say whether nothing is left."""
+        if self._folder is None or time.monotonic() < self._due:
+            return True
+        deadline = time.monotonic() + seconds
+        for claim in self._folder.claim_orphans():
+            try:
+                transfer = Transfer(Orphan(claim), self._repository, self._clock, resume=True)
+                while not transfer.step():
+                    if time.monotonic() > deadline:
+                        return False
+                claim.delete()
+                transfer.forget()
+            except UnknownFormat:
+                continue
+            finally:
+                claim.release()
+        self._due = time.monotonic() + _SEARCH_SECONDS
+        return True

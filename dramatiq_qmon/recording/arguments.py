@@ -1,0 +1,218 @@
+"""Turns a job's arguments into JSON that is safe to keep: masked, and cut at a bounded cost."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from itertools import chain, islice, repeat
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from ..lifecycle.records import Details
+from ..text import CUT_MARK, storable
+from .secrets import MASK, Secrets, remove
+
+ARGUMENTS_LIMIT = 64 * 1024
+NO_ARGUMENTS = Details('{"args":[],"kwargs":{}}', True)
+NOT_STORED = "[not stored: unknown signature]"
+
+_DEEPEST = 32
+#: How many values past the cut, or inside a masked one, are still searched for secrets.
+_SEARCH_LIMIT = 5000
+#: Types whose `str` is short and holds no other object. Any other `repr` could be huge or hold secrets.
+_PLAIN_TYPES = (UUID, Decimal, date, time, timedelta, PurePath, Enum, float)
+
+#: The names of an actor's positional parameters, the last one repeating. None if they are unknown.
+ParameterNames = Callable[[str], Sequence[str] | None]
+
+
+def describe_arguments(
+    actor_name: str,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    names_of: ParameterNames,
+    secrets: Secrets,
+) -> Details:
+    """Also adds the masked values to `secrets`."""
+    budget = ARGUMENTS_LIMIT
+    while True:
+        copier = _Copier(names_of, secrets, budget)
+        copy = copier.call(actor_name, args, kwargs, 0)
+        data = msgspec.json.encode(copy)
+        if secrets.values:
+            # The same value may stand under an innocent name, as in a callback's error text.
+            text = data.decode()
+            leaks = [
+                s for s in secrets.spellings() if msgspec.json.encode(storable(s)).decode()[1:-1] in text
+            ]
+            if leaks:
+                data = msgspec.json.encode({part: _without(leaks, values) for part, values in copy.items()})
+        if len(data) <= ARGUMENTS_LIMIT:
+            return Details(data.decode(), copier.whole and not secrets.values)
+        # The budget counts characters, and escapes take more bytes than that.
+        budget = int(budget * 0.95 * ARGUMENTS_LIMIT / len(data))
+
+
+class _Copier:
+    def __init__(self, names_of: ParameterNames, secrets: Secrets, budget: int) -> None:
+        self.whole = True
+        self._names_of = names_of
+        self._secrets = secrets
+        self._budget = budget
+        self._search_budget = _SEARCH_LIMIT
+
+    def call(
+        self, actor_name: str, args: Sequence[Any], kwargs: Mapping[str, Any], depth: int
+    ) -> dict[str, Any]:
+        names = self._names_of(actor_name)
+        if names is None and args:
+            self.whole = False
+            self._search([(None, args)], masked=depth > 0)
+            positional = [NOT_STORED]
+        else:
+            padded = chain(names, repeat(names[-1])) if names else repeat(None)
+            positional = [copy for _, copy in self._items(zip(padded, args, strict=False), depth)]
+        return {"args": positional, "kwargs": self._mapping(kwargs, depth)}
+
+    def _items(self, pairs: Iterable[tuple[Any, Any]], depth: int) -> list[tuple[Any, Any]]:
+        copies: list[tuple[Any, Any]] = []
+        remaining = iter(pairs)
+        for name, value in remaining:
+            if self._budget <= 0:
+                self.whole = False
+                self._search(chain([(name, value)], remaining), masked=False)
+                copies.append((CUT_MARK, CUT_MARK))
+                break
+            self._budget -= 2
+            if type(name) is str and value is not None and self._secrets.is_secret_name(name):
+                self.whole = False
+                self._search([(None, value)], masked=True)
+                copies.append((name, MASK))
+            else:
+                copies.append((name, self._value(value, depth + 1)))
+        return copies
+
+    def _mapping(self, mapping: Mapping[Any, Any], depth: int) -> dict[str, Any]:
+        copy = {}
+        for key, value in self._items(self._counting_keys(mapping), depth):
+            self.whole &= type(key) is str
+            copy[self._text(key if isinstance(key, str) else str(self._value(key, _DEEPEST)), 1024)] = value
+        return copy
+
+    def _counting_keys(self, mapping: Mapping[Any, Any]) -> Iterable[tuple[Any, Any]]:
+        for key, value in mapping.items():
+            self._budget -= min(len(key), 1024) + 2 if isinstance(key, str) else 8
+            yield key, value
+
+    def _value(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if kind is str:
+            text = self._text(value, self._budget)
+            self._budget -= len(text)
+            return text
+        if value is None or kind is bool or (kind is int and value.bit_length() < 1024):
+            self._budget -= 3
+            return value
+        if kind is float and math.isfinite(value):
+            self._budget -= 3
+            return value
+        if depth < _DEEPEST:
+            if kind is list or kind is tuple:
+                return [copy for _, copy in self._items(zip(repeat(None), value), depth)]
+            if kind is dict:
+                return self._message(value, depth) if _is_message(value) else self._mapping(value, depth)
+        self.whole = False
+        return self._converted(value, depth)
+
+    def _converted(self, value: Any, depth: int) -> Any:
+        """What only a custom or pickling encoder can deliver."""
+        if isinstance(value, (str, *_PLAIN_TYPES)):
+            return self._value(f"{value}"[: 2 * ARGUMENTS_LIMIT], _DEEPEST)
+        if depth < _DEEPEST:
+            if (members := _members(value)) is not None:
+                return (
+                    self._message(members, depth) if _is_message(members) else self._mapping(members, depth)
+                )
+            if isinstance(value, list | tuple | set | frozenset):
+                return self._value(list(islice(value, ARGUMENTS_LIMIT)), depth)
+        self._search([(None, value)], masked=False)
+        return self._value(f"<{type(value).__name__}>", _DEEPEST)
+
+    def _message(self, message: Mapping[str, Any], depth: int) -> dict[str, Any]:
+        """A message inside another, as callbacks and pipelines have, is masked by its own actor's names."""
+        call = self.call(message["actor_name"], message["args"], message["kwargs"], depth + 1)
+        rest = {key: value for key, value in islice(message.items(), 100) if key not in call}
+        return call | self._mapping(rest, depth)
+
+    def _text(self, text: str, limit: int) -> str:
+        # URLs are masked with a margin, so that the cut cannot split credentials from their `@`.
+        kept = self._secrets.mask_urls(text[: max(limit, 0) + 2048])
+        if len(kept) > limit or len(text) > max(limit, 0) + 2048:
+            kept = kept[: max(limit, 0)] + CUT_MARK
+        if not kept.isprintable():
+            kept = storable(kept)
+        self.whole &= kept == text
+        return kept
+
+    def _search(self, pairs: Iterable[tuple[Any, Any]], *, masked: bool) -> None:
+        """Collect secrets from values that are not copied, since an exception may still quote them."""
+        pending = [(pairs, masked)]
+        while pending:
+            pairs, inside_mask = pending.pop()
+            # Each call gets a few, so that one huge argument does not hide the password after it.
+            for name, value in islice(pairs, max(self._search_budget, 16)):
+                self._search_budget -= 1
+                secret = inside_mask or (isinstance(name, str) and self._secrets.is_secret_name(name))
+                if isinstance(value, str | bytes):
+                    start = value[: ARGUMENTS_LIMIT if secret else 2048]
+                    text = start if isinstance(start, str) else start.decode(errors="replace")
+                    self._secrets.mask_urls(text)
+                    if secret:
+                        self._secrets.values.add(text)
+                elif isinstance(value, (int, *_PLAIN_TYPES)):
+                    if (
+                        secret
+                        and not isinstance(value, bool)
+                        and not (isinstance(value, int) and value.bit_length() > 1024)
+                    ):
+                        self._secrets.values.add(str(value))
+                elif self._search_budget > -_SEARCH_LIMIT:
+                    if (members := _members(value)) is not None:
+                        pending.append((members.items(), secret))
+                    elif isinstance(value, list | tuple | set | frozenset):
+                        pending.append((zip(repeat(None), value), secret))
+
+
+def _members(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return dict(zip(value._fields, value, strict=False))
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    members = getattr(value, "__dict__", None)
+    return members if type(members) is dict and members else None
+
+
+def _is_message(value: Mapping[Any, Any]) -> bool:
+    return (
+        isinstance(value.get("actor_name"), str)
+        and isinstance(value.get("args"), list | tuple)
+        and isinstance(value.get("kwargs"), dict)
+    )
+
+
+def _without(spellings: list[str], value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without(spellings, item) for item in value]
+    if isinstance(value, dict):
+        return {_without(spellings, key): _without(spellings, item) for key, item in value.items()}
+    if isinstance(value, str):
+        for spelling in spellings:
+            value = remove(storable(spelling), value)
+    return value

@@ -1,0 +1,199 @@
+"""The middleware that users add."""
+
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from os import PathLike
+from typing import Any, Literal, cast
+
+from dramatiq import Actor, ActorNotFound, Broker, Message, MessageProxy, Middleware, Worker
+
+from ..lifecycle.attempt import Attempt
+from ..operations import jobs
+from ..settings import load_settings
+from ..storage import Repository
+from ..text import storable_name
+from .actors import OPTIONS
+from .recorder import Recorder, current_run, current_worker
+from .runs import ActiveRun
+from .stamp import read_stamp
+
+_RUN = "_qmon_run"
+#: Set on the threads that move due messages from a delay queue to their real one.
+_promotes: ContextVar[bool] = ContextVar("qmon_promotes", default=False)
+
+
+class QueueMonitor(Middleware):
+    """Records one row per attempt. Add it in producers and workers, at any position.
+
+    It only observes. Hooks append to a local journal, which a background thread stores, so a slow or
+    absent database never delays or fails a job.
+
+    Each argument falls back to its `QMON_*` variable, then to `qmon.toml`, then to its default.
+
+    Parameters:
+      database: A URL or a Peewee database. Defaults to `sqlite:///qmon.db`, which serves one host.
+      repository: A repository, a function that returns one, or that function's `module:name`.
+      pools: Changes to the pools, such as `{"interactive": {"threshold": "10s", "queues": ["mail*"]}}`.
+      journal_dir: Where records wait until they are stored. Defaults to a private folder of this user.
+      keep_arguments: `failures` (the default) keeps them while a job runs and if it does not succeed.
+      enabled: When false, nothing is stamped or recorded.
+      **settings: The rest of `docs/settings.md`.
+
+    Raises:
+      SettingsError: If a setting is unknown or its value cannot be used.
+    """
+
+    def __init__(
+        self,
+        *,
+        database: object = None,
+        repository: Repository | Callable[[], Repository] | str | None = None,
+        pools: Mapping[str, Mapping[str, object]] | None = None,
+        journal_dir: str | PathLike[str] | None = None,
+        keep_arguments: Literal["failures", "always", "never"] | None = None,
+        enabled: bool | None = None,
+        **settings: object,
+    ) -> None:
+        settings.update(database=database, repository=repository, pools=pools, enabled=enabled)
+        self.settings = load_settings(dict(settings, journal_dir=journal_dir, keep_arguments=keep_arguments))
+        self.repository = self.settings.open_repository()
+        self._recorder = Recorder(self.settings, self.repository)
+        self._enabled = self.settings.enabled
+
+    def flush(self, timeout: float = 30) -> None:
+        """Wait until everything that this process has recorded is stored.
+
+        Raises:
+          FlushTimeout: After `timeout` seconds. The records stay in the journal.
+        """
+        if self._enabled:
+            self._recorder.start().flush(timeout)
+
+    def close(self) -> None:
+        """Store what is left, for 5 s at most, and stop the background thread, as an exit does."""
+        self._recorder.stop()
+        self.repository.close()
+
+    def get_retry_chain(self, job_id: str) -> list[Attempt]:
+        """The stored attempts of a job, in the order they ran. `job_id` is the message's `message_id`."""
+        if not self._enabled:
+            return []
+        self.repository.migrate()
+        return jobs.get_retry_chain(self.repository, job_id)
+
+    def run_inline(self, message: Message[Any]) -> Any:
+        """Run a message on this thread and record it. Returns the actor's result, or raises its exception.
+
+        No other middleware takes part, so there are no retries, callbacks or time limit.
+        """
+        if not self._enabled:
+            return self._call(message)
+        active = self._recorder.begin(message)
+        self._recorder.track(active, None)
+        outer = current_run.set(active)
+        try:
+            return self._call(message)
+        except BaseException as exception:
+            active.exception = exception
+            raise
+        finally:
+            current_run.reset(outer)
+            self._recorder.finish(active, rejected=False)
+
+    @property
+    def actor_options(self) -> set[str]:
+        return set(OPTIONS)
+
+    def after_declare_actor(self, broker: Broker, actor: Actor[Any, Any]) -> None:
+        self._recorder.actors.declare(actor)
+
+    def before_enqueue(self, broker: Broker, message: Message[Any], delay: int | None) -> None:
+        if self._enabled and not _is_promotion(message, delay):
+            self._recorder.stamp(message, delay)
+
+    def after_enqueue(self, broker: Broker, message: Message[Any], delay: int | None) -> None:
+        if self._enabled and not _is_promotion(message, delay):
+            self._recorder.published(message)
+
+    def before_delay_message(self, broker: Broker, message: MessageProxy) -> None:
+        if self._enabled:
+            _promotes.set(True)
+            self._recorder.stamp_delayed(message._message)
+
+    def before_process_message(self, broker: Broker, message: MessageProxy) -> None:
+        if self._enabled and _RUN not in vars(message):
+            self._begin(message)
+
+    def after_process_message(
+        self,
+        broker: Broker,
+        message: MessageProxy,
+        *,
+        result: Any = None,
+        exception: BaseException | None = None,
+    ) -> None:
+        # An interrupt that lands in this hook costs the job its retry, so all real work waits for the ack.
+        if self._enabled:
+            active = vars(message).get(_RUN) or self._begin(message)
+            active.stop_clocks()
+            active.exception = exception
+
+    def after_skip_message(self, broker: Broker, message: MessageProxy) -> None:
+        if self._enabled:
+            active = vars(message).get(_RUN) or self._begin(message)
+            active.skipped = True
+
+    def before_ack(self, broker: Broker, message: MessageProxy) -> None:
+        # The acknowledgement of a delayed copy has no run.
+        if (active := vars(message).get(_RUN)) is not None:
+            self._settle(active, rejected=False)
+
+    def before_nack(self, broker: Broker, message: MessageProxy) -> None:
+        if (active := vars(message).get(_RUN)) is not None:
+            self._settle(active, rejected=True)
+        elif self._enabled:
+            active = self._begin(message)
+            if message.actor_name not in broker.actors:
+                active.exception = ActorNotFound(message.actor_name)
+            self._settle(active, rejected=True, ran=False)
+
+    def before_worker_boot(self, broker: Broker, worker: Worker) -> None:
+        if self._enabled and worker not in (workers := self._recorder.start().workload.workers):
+            workers.append(worker)
+
+    def after_worker_thread_boot(self, broker: Broker, thread: Any) -> None:
+        if (shipper := self._recorder.shipper) is not None:
+            owners = (worker for worker in shipper.workload.workers if worker.work_queue is thread.work_queue)
+            current_worker.set(next(owners, None))
+
+    def after_worker_shutdown(self, broker: Broker, worker: Worker) -> None:
+        if (shipper := self._recorder.shipper) is not None and worker in shipper.workload.workers:
+            shipper.workload.workers.remove(worker)
+            shipper.sign_off()
+
+    def _begin(self, message: MessageProxy) -> ActiveRun:
+        active = vars(message)[_RUN] = self._recorder.begin(message._message, message)
+        current_run.set(active)
+        self._recorder.track(active, current_worker.get())
+        return active
+
+    def _settle(self, active: ActiveRun, *, rejected: bool, ran: bool = True) -> None:
+        # Dramatiq fires this hook again for each try while the broker is away.
+        if active.proxy is not None:
+            current_run.set(None)
+            active.exception = active.proxy._exception or active.exception
+            self._recorder.finish(active, rejected=rejected, ran=ran)
+
+    def _call(self, message: Message[Any]) -> Any:
+        if (profile := self._recorder.actors.profiles.get(message.actor_name)) is None:
+            raise ActorNotFound(message.actor_name)
+        return cast(Callable[..., Any], profile.actor)(*message.args, **message.kwargs)
+
+
+def _is_promotion(message: Message[Any], delay: int | None) -> bool:
+    """A due message keeps its stamp: it is the same delivery, which has waited since its due time."""
+    return (
+        delay is None
+        and _promotes.get()
+        and read_stamp(message, storable_name(message.message_id)) is not None
+    )

@@ -1,0 +1,104 @@
+"""A run in progress, and how it ends."""
+
+import resource
+import sys
+import time
+from typing import Any
+
+from dramatiq import RateLimitExceeded, Retry
+from dramatiq.middleware import Shutdown, SkipMessage, TimeLimitExceeded
+
+from ..lifecycle.records import Delivery, Details, Enqueued, Outcome, Run, Verdict
+from ..text import storable_name
+from .secrets import Secrets
+
+_RELEASING = (Retry, RateLimitExceeded, Shutdown)
+#: macOS reports bytes, and the rest kibibytes.
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+class ActiveRun:
+    """Kept on the message's proxy, since one process can run the same job twice at once."""
+
+    __slots__ = (
+        "_cpu_at_start",
+        "_rss_at_start",
+        "_started",
+        "arguments",
+        "delivery",
+        "ended",
+        "exception",
+        "proxy",
+        "retry",
+        "run",
+        "secrets",
+        "skipped",
+    )
+
+    def __init__(
+        self,
+        delivery: Delivery,
+        run: Run,
+        arguments: Details | None,
+        secrets: Secrets,
+        proxy: Any,
+        *,
+        own_thread: bool,
+    ) -> None:
+        self.delivery = delivery
+        self.run = run
+        self.arguments = arguments
+        self.secrets = secrets
+        self.exception: BaseException | None = None
+        self.skipped = False
+        self.retry: Enqueued | None = None
+        #: None for an inline run, and once the outcome is recorded.
+        self.proxy = proxy
+        #: The CPU and monotonic clocks at the first finishing event.
+        self.ended: tuple[int, int] | None = None
+        self._rss_at_start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        self._started = time.monotonic_ns()
+        self._cpu_at_start = time.thread_time_ns() if own_thread else None
+
+    def stop_clocks(self) -> tuple[int, int]:
+        if self.ended is None:
+            self.ended = time.thread_time_ns(), time.monotonic_ns()
+        return self.ended
+
+    def awaits_retry(self) -> bool:
+        """It has raised and is not yet acknowledged, whether or not our hook has seen the exception."""
+        return self.retry is None and self.proxy is not None and self.proxy._exception is not None
+
+    def settle(self) -> None:
+        """Drop what refers back to the proxy, so that the message is freed at once."""
+        self.proxy = self.exception = None
+
+    def outcome(self, *, rejected: bool, ran: bool) -> Outcome:
+        cpu_at_end, ended = self.stop_clocks()
+        elapsed = (ended - self._started) // 1000
+        verdict = self._verdict(rejected)
+        outcome = Outcome(verdict, rejected, self.run.started_at + elapsed)
+        if verdict == "released":
+            return outcome
+        if self.exception is not None:
+            outcome.exception_class = storable_name(type(self.exception).__name__)
+        if ran and verdict != "skipped":
+            peak_rss = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            outcome.duration_us = elapsed
+            outcome.peak_rss_bytes = peak_rss * _RSS_UNIT
+            outcome.peak_rss_growth_bytes = (peak_rss - self._rss_at_start) * _RSS_UNIT
+            if self._cpu_at_start is not None:
+                outcome.cpu_us = (cpu_at_end - self._cpu_at_start) // 1000
+        return outcome
+
+    def _verdict(self, rejected: bool) -> Verdict:
+        exception = self.exception
+        if exception is None:
+            return "skipped" if self.skipped else "failed" if rejected else "completed"
+        if isinstance(exception, SkipMessage):
+            return "skipped"
+        if isinstance(exception, TimeLimitExceeded):
+            return "timeout"
+        if isinstance(exception, _RELEASING) and self.retry is not None and not rejected:
+            return "released"
+        return "failed"

@@ -1,0 +1,19 @@
+"""Threads of the operating system, also under gevent, where a greenlet's database call would stall jobs."""
+
+import _thread
+import sys
+from typing import Any
+
+
+def under_gevent() -> bool:
+    monkey = sys.modules.get("gevent.monkey")
+    return monkey is not None and bool(monkey.is_module_patched("threading"))
+
+
+def native(name: str) -> Any:
+    """A function of `_thread`, as it was before any patching."""
+    return (
+        sys.modules["gevent.monkey"].get_original("_thread", name)
+        if under_gevent()
+        else getattr(_thread, name)
+    )

@@ -1,0 +1,95 @@
+"""Moves one journal's records into the repository, exactly once."""
+
+import logging
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from ..errors import RecordsRejected
+from ..lifecycle import totals
+from ..operations.notes import Notes
+from ..operations.storing import storing
+from ..storage import Changes, Repository
+from .clock import Clock
+from .journal.reading import Batch, Source
+
+#: Bounds how long one transaction holds its locks.
+BATCH_RECORDS = 4000
+
+logger = logging.getLogger("dramatiq_qmon")
+
+
+class Cursor(Struct, frozen=True):
+    """How far a journal is stored. It is written with each batch, so a lost reply repeats nothing."""
+
+    position: int = 0
+    dropped: int = 0
+
+
+_CURSORS = Notes("cursor", Cursor)
+
+Extra = Callable[[Changes, bool], None]
+
+
+class _AlreadyStored(Exception):
+    pass
+
+
+class Transfer:
+    def __init__(self, source: Source, repository: Repository, clock: Clock, *, resume: bool) -> None:
+        self.source = source
+        self.cursor = Cursor()
+        self._repository = repository
+        self._clock = clock
+        #: The repository may be further than `cursor` says.
+        self._in_doubt = resume
+        self._batch_size = BATCH_RECORDS
+
+    def step(
+        self, extra: Extra | None = None, extra_lock: str | None = None, *, even_if_idle: bool = False
+    ) -> bool:
+        """Store one batch, and say whether that was all. `extra` adds to its transaction, and is told too."""
+        batch = self.source.read(self.cursor.position, self._batch_size)
+        target = Cursor(batch.end, max(self.source.dropped, self.cursor.dropped))
+        if target == self.cursor and not even_if_idle:
+            return True
+        self._clock.correct(batch.records)
+        try:
+            self._store(batch, target, extra, extra_lock)
+        except _AlreadyStored:
+            return False
+        except RecordsRejected as error:
+            if len(batch.records) > 1:
+                self._batch_size = len(batch.records) // 2
+                return False
+            logger.error("A record cannot be stored, and is dropped: %s", error)
+            self._store(Batch(batch.end, [], batch.damaged + len(batch.records)), target, None, None)
+        self._batch_size = min(2 * self._batch_size, BATCH_RECORDS)
+        return batch.is_last
+
+    def forget(self) -> None:
+        """Call once the journal's files are gone."""
+        changes = Changes()
+        _CURSORS.put(changes, None, self.source.id)
+        with self._repository.transaction([_CURSORS.lock(self.source.id)]):
+            self._repository.write(changes)
+
+    def _store(self, batch: Batch, target: Cursor, extra: Extra | None, extra_lock: str | None) -> None:
+        name = self.source.id
+        in_doubt, self._in_doubt = self._in_doubt, True
+        with storing(self._repository, batch.records, [_CURSORS.lock(name), extra_lock or name]) as changes:
+            stored = _CURSORS.read(self._repository, name) if in_doubt else None
+            if stored and (stored.position > self.cursor.position or stored.dropped > self.cursor.dropped):
+                self.cursor = stored
+                raise _AlreadyStored
+            if target != self.cursor:
+                _CURSORS.put(changes, target, name)
+            if lost := batch.damaged + target.dropped - self.cursor.dropped:
+                changes.amounts[totals.DROPPED, "", "", ""] += lost
+            if extra is not None:
+                extra(changes, batch.is_last)
+        self._in_doubt = False
+        self.cursor = target
+        self.source.discard_before(target.position)
+        if batch.damaged:
+            logger.warning("%d records of a journal could not be recovered.", batch.damaged)

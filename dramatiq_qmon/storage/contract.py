@@ -1,0 +1,119 @@
+"""The two contracts. `dramatiq_qmon.testing.contract` tests an implementation against them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from .. import durations
+from ..lifecycle.fold import Changes
+from ..lifecycle.records import Details
+from ..lifecycle.rows import Row
+from ..lifecycle.totals import Series, Total
+
+
+@dataclass
+class Backlog:
+    """One queue's queued rows at a given time."""
+
+    waiting: int = 0
+    delayed: int = 0
+    #: The earliest `ready_at` among the waiting.
+    oldest_ready_at: int | None = None
+
+
+class Repository(ABC):
+    """All that recording, retry chains, ages and the exporter need.
+
+    Methods are called from several threads, never from a job's hooks. After any exception the same
+    records are offered again, except after `RecordsRejected`.
+    """
+
+    @property
+    def address(self) -> str | None:
+        """Names the store, without secrets. Processes adopt only journals written for the same address.
+
+        None says that the store ends with the process, so no journal is kept on disk.
+        """
+        return None
+
+    @abstractmethod
+    def transaction(self, locks: Collection[str]) -> AbstractContextManager[object]:
+        """Exclude every other transaction that names one of `locks`, in any process.
+
+        Excluding more is fine. Reads inside it see all that was committed before it.
+        """
+
+    @abstractmethod
+    def write(self, changes: Changes) -> None:
+        """Apply all of `changes` or none. Called at most once in a transaction, as its last step."""
+
+    @abstractmethod
+    def read_rows(self, job_ids: Collection[str]) -> list[Row]:
+        """Every row of these jobs, in any order."""
+
+    @abstractmethod
+    def read_open_rows(self) -> list[Row]:
+        """Every row whose `is_open` is true."""
+
+    @abstractmethod
+    def read_details(self, row_ids: Collection[int]) -> dict[int, Details]:
+        """The long texts of those of these rows that have any."""
+
+    @abstractmethod
+    def read_notes(self, kind: str) -> dict[str, str]:
+        """All notes of one kind, by name."""
+
+    @abstractmethod
+    def read_totals(self) -> dict[Series, Total]:
+        """Every series ever written."""
+
+    # The rest have working defaults. Override them where the store can do better.
+
+    def read_note(self, kind: str, name: str) -> str | None:
+        return self.read_notes(kind).get(name)
+
+    def read_running_rows(self) -> list[Row]:
+        """The open rows that have started."""
+        return [row for row in self.read_open_rows() if row.run_id is not None]
+
+    def read_backlogs(self, now: int) -> dict[str, Backlog]:
+        """By queue name, for each queue that has queued rows."""
+        backlogs: dict[str, Backlog] = {}
+        for row in self.read_open_rows():
+            if row.run_id is not None or row.ready_at is None:
+                continue
+            backlog = backlogs.setdefault(row.queue_name, Backlog())
+            if row.ready_at > now:
+                backlog.delayed += 1
+            else:
+                backlog.waiting += 1
+                backlog.oldest_ready_at = min(row.ready_at, backlog.oldest_ready_at or row.ready_at)
+        return backlogs
+
+    def now(self) -> int:
+        """The store's clock, in microseconds since 1970. Every process corrects its times to it."""
+        return durations.now()
+
+    def migrate(self) -> None:  # noqa: B027
+        """Create or upgrade the store. Processes that record call it before they write."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release connections. A later call to any method opens them again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """Rows that match every field, by `changed_at` and then `id`, highest first."""
+
+    statuses: Collection[str]
+    limit: int
+    hidden: bool = False
+    changed_before: int | None = None
+
+
+class ReportRepository(Repository):
+    """Adds what lists of jobs and pruning need."""
+
+    @abstractmethod
+    def search(self, search: Search) -> list[Row]: ...

@@ -1,0 +1,76 @@
+"""A repository for tests: the same rules, no files."""
+
+import heapq
+import threading
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import AbstractContextManager
+
+from ..lifecycle.fold import Changes
+from ..lifecycle.records import Details
+from ..lifecycle.rows import Row
+from ..lifecycle.totals import Series, Total
+from .contract import ReportRepository, Search
+
+
+class InMemoryRepository(ReportRepository):
+    """Seen only by this process, and gone with it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._jobs: defaultdict[str, dict[int, Row]] = defaultdict(dict)
+        self._details: dict[int, Details] = {}
+        self._totals: dict[Series, Total] = {}
+        self._notes: defaultdict[str, dict[str, str]] = defaultdict(dict)
+
+    def transaction(self, locks: Collection[str]) -> AbstractContextManager[object]:
+        return self._lock
+
+    def write(self, changes: Changes) -> None:
+        for row in changes.old_rows:
+            del self._jobs[row.job_id][row.id]
+            if not self._jobs[row.job_id]:
+                del self._jobs[row.job_id]
+        for row in changes.new_rows:
+            self._jobs[row.job_id][row.id] = row
+        for row_id, details in changes.details.items():
+            if details is None:
+                self._details.pop(row_id, None)
+            else:
+                self._details[row_id] = details
+        for series, amount in changes.amounts.items():
+            self._totals[series] = self._totals.get(series, Total()).plus(amount)
+        for (kind, name), note in changes.notes.items():
+            if note is None:
+                self._notes[kind].pop(name, None)
+            else:
+                self._notes[kind][name] = note
+
+    def read_rows(self, job_ids: Collection[str]) -> list[Row]:
+        with self._lock:
+            return [row for job_id in job_ids for row in self._jobs.get(job_id, {}).values()]
+
+    def read_open_rows(self) -> list[Row]:
+        return [row for row in self.read_rows(self._jobs) if row.is_open]
+
+    def read_details(self, row_ids: Collection[int]) -> dict[int, Details]:
+        with self._lock:
+            return {row_id: self._details[row_id] for row_id in row_ids if row_id in self._details}
+
+    def read_notes(self, kind: str) -> dict[str, str]:
+        with self._lock:
+            return dict(self._notes[kind])
+
+    def read_totals(self) -> dict[Series, Total]:
+        with self._lock:
+            return dict(self._totals)
+
+    def search(self, search: Search) -> list[Row]:
+        matches = (
+            row
+            for row in self.read_rows(self._jobs)
+            if row.status in search.statuses
+            and row.hidden == search.hidden
+            and (search.changed_before is None or row.changed_at < search.changed_before)
+        )
+        return heapq.nlargest(search.limit, matches, key=lambda row: (row.changed_at, row.id))

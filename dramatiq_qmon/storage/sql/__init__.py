@@ -1,0 +1,1 @@
+"""The Peewee repository, on SQLite, PostgreSQL and MySQL or MariaDB."""

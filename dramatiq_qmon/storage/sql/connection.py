@@ -1,0 +1,155 @@
+"""A repository's one connection: shared by threads, opened again when lost, never carried over a fork."""
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import peewee
+
+from ...errors import QmonError, RecordsRejected, RepositoryUnavailable
+from .dialects import LOCK_TIMEOUT_SECONDS, Sqlite
+from .schema import ensure_schema
+from .target import Target
+
+T = TypeVar("T")
+
+_BUSY_PAUSE_SECONDS = 0.01
+
+
+class Connection:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._dialect = target.dialect
+        self._lock = threading.RLock()
+        self._db: Any = None
+        self._in_transaction = False
+        self._may_migrate = False
+        _connections.add(self)
+
+    def run(self, work: Callable[[Any], T]) -> T:
+        """Call `work` with the open database. Outside a transaction it may be called again."""
+        return self._enter(work, keep_lock=False)
+
+    def migrate(self) -> None:
+        """From now on, each connect creates or upgrades the schema."""
+        self._may_migrate = True
+        self.run(lambda db: None)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self._enter(self._dialect.begin, keep_lock=True)
+        try:
+            self._in_transaction = True
+            yield
+            self.run(lambda db: db.commit())
+        except BaseException:
+            # Closing rolls back, also where the connection's state is unknown.
+            self._roll_back()
+            raise
+        finally:
+            self._in_transaction = False
+            self._lock.release()
+
+    def close(self) -> None:
+        with self._lock:
+            # An in-memory database would go with its connection.
+            if self._db is not None and self._target.address is not None:
+                db, self._db = self._db, None
+                with suppress(Exception):
+                    db.close()
+
+    def _roll_back(self) -> None:
+        self.close()
+        if self._db is not None:
+            with suppress(peewee.PeeweeException):
+                self._db.rollback()
+
+    def _enter(self, work: Callable[[Any], T], *, keep_lock: bool) -> T:
+        deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
+        while True:
+            with self._lock:
+                was_open = self._db is not None
+                try:
+                    result = work(self._db or self._connect())
+                except Exception as error:
+                    if self._in_transaction or time.monotonic() > deadline:
+                        raise self._explain(error) from None
+                    if not self._dialect.is_busy(error):
+                        # The server may have dropped an idle connection, so a fresh one gets a try.
+                        self.close()
+                        if not was_open or self._db is not None:
+                            raise self._explain(error) from None
+                else:
+                    if keep_lock:
+                        self._lock.acquire()
+                    return result
+            time.sleep(_BUSY_PAUSE_SECONDS)
+
+    def _connect(self) -> Any:
+        db = self._target.open()
+        try:
+            self._dialect.connect(db, create=self._may_migrate)
+            ensure_schema(db, self._dialect, migrate=self._may_migrate or self._target.address is None)
+        except BaseException:
+            with suppress(Exception):
+                db.close()
+            raise
+        self._db = db
+        return db
+
+    def _explain(self, error: Exception) -> QmonError:
+        reason = next(iter(str(error).strip().splitlines()), type(error).__name__)
+        if password := self._target.options.get("password"):
+            reason = reason.replace(str(password), "***")
+        if self._in_transaction and isinstance(error, peewee.DataError | peewee.IntegrityError):
+            return RecordsRejected(reason)
+        return RepositoryUnavailable(f"cannot use {self._target.address or 'the database'}: {reason}")
+
+    def _before_fork(self) -> None:
+        # SQLite keeps its record of file locks per process: a child that inherits one corrupts the file.
+        if isinstance(self._dialect, Sqlite):
+            self._lock.acquire()
+            _held_for_fork.append(self)
+            self.close()
+
+    def _after_fork_in_child(self) -> None:
+        if self._target.address is not None:
+            # Closing or collecting it would end the parent's session.
+            _inherited.append(self._db)
+            self._db = None
+        self._lock = threading.RLock()
+        self._in_transaction = False
+
+
+_connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+_held_for_fork: list[Connection] = []
+_inherited: list[object] = []
+_fork_lock = threading.Lock()
+
+
+def _before_fork() -> None:
+    _fork_lock.acquire()
+    for connection in list(_connections):
+        connection._before_fork()
+
+
+def _after_fork_in_parent() -> None:
+    while _held_for_fork:
+        _held_for_fork.pop()._lock.release()
+    _fork_lock.release()
+
+
+def _after_fork_in_child() -> None:
+    _held_for_fork.clear()
+    _fork_lock.release()
+    for connection in _connections:
+        connection._after_fork_in_child()
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+)

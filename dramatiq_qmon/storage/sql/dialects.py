@@ -1,0 +1,227 @@
+"""What differs between the three databases.
+
+Rows travel as one JSON value in each direction. That is many times cheaper than a parameter a cell, and
+the driver waits for the interpreter lock once a statement, not once a row: beside busy threads that counts.
+"""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, ClassVar
+
+import msgspec
+import peewee
+from peewee import SQL, NodeList, fn
+
+from ...durations import now
+from ...errors import MissingExtra
+
+#: The longest that a frozen process may hold locks, and that others wait for one.
+LOCK_TIMEOUT_SECONDS = 10
+CONNECT_TIMEOUT_SECONDS = 5
+#: A connection whose peer is gone without a word is given up after this long.
+NETWORK_TIMEOUT_SECONDS = 60
+
+
+class Dialect(ABC):
+    #: Connection options, unless the user gave their own.
+    defaults: ClassVar[dict[str, Any]]
+    #: Whether transactions must lock rows of `qmon_locks`.
+    needs_row_locks = True
+
+    @abstractmethod
+    def check_driver(self) -> None: ...
+
+    @abstractmethod
+    def connect(self, db: Any, *, create: bool) -> None: ...
+
+    @abstractmethod
+    def begin(self, db: Any) -> None: ...
+
+    @abstractmethod
+    @contextmanager
+    def migration_lock(self, db: Any) -> Iterator[None]: ...
+
+    @abstractmethod
+    def now(self, db: Any) -> int: ...
+
+    @abstractmethod
+    def unpack(self, types: list[type]) -> tuple[Any, list[Any]]:
+        """A source that spreads a parameter (a JSON array of arrays) into rows, and its columns."""
+
+    @abstractmethod
+    def pack(self, columns: list[Any]) -> Any:
+        """An expression whose values, joined by commas, are the selected rows as JSON arrays."""
+
+    @abstractmethod
+    def is_among(self, column: Any, kind: type) -> Any:
+        """A condition with one parameter, which `members` makes."""
+
+    def members(self, values: Collection[object]) -> object:
+        return msgspec.json.encode(list(values)).decode()
+
+    def upsert_target(self, column: Any) -> list[Any] | None:
+        return [column]
+
+    def offered(self, column: str) -> Any:
+        """In an upsert, the value that the insert would have written."""
+        return getattr(peewee.EXCLUDED, column)
+
+    def greatest(self, *values: Any) -> Any:
+        return fn.GREATEST(*values)
+
+    def is_busy(self, error: Exception) -> bool:
+        """The error means only that another process holds a lock for the moment."""
+        return False
+
+
+class Sqlite(Dialect):
+    # A short wait that is repeated, since a fork has to wait for the call to return.
+    defaults: ClassVar[dict[str, Any]] = {"timeout": 0.2, "check_same_thread": False}
+    needs_row_locks = False
+
+    def check_driver(self) -> None:
+        pass
+
+    def connect(self, db: Any, *, create: bool) -> None:
+        if db.database != ":memory:" and not os.path.exists(db.database):
+            if not create:
+                raise FileNotFoundError("the file does not exist")
+            # SQLite would make it readable by everyone.
+            with suppress(FileExistsError):
+                os.close(os.open(db.database, os.O_CREAT | os.O_EXCL, 0o600))
+        db.connect()
+        db.pragma("synchronous", "normal")
+
+    def begin(self, db: Any) -> None:
+        db.begin("IMMEDIATE")
+
+    @contextmanager
+    def migration_lock(self, db: Any) -> Iterator[None]:
+        db.pragma("journal_mode", "wal")
+        with db.atomic("IMMEDIATE"):
+            yield
+
+    def now(self, db: Any) -> int:
+        return now()
+
+    def unpack(self, types: list[type]) -> tuple[Any, list[Any]]:
+        return SQL("json_each(?)"), [SQL(f"json_extract(value, '$[{n}]')") for n in range(len(types))]
+
+    def pack(self, columns: list[Any]) -> Any:
+        return fn.group_concat(fn.json_array(*columns))
+
+    def is_among(self, column: Any, kind: type) -> Any:
+        return column.in_(SQL("(SELECT value FROM json_each(?))"))
+
+    def greatest(self, *values: Any) -> Any:
+        return fn.MAX(*values)
+
+    def is_busy(self, error: Exception) -> bool:
+        return "database is locked" in str(error)
+
+
+class Postgres(Dialect):
+    defaults: ClassVar[dict[str, Any]] = {
+        "prefer_psycopg3": True,
+        # Prepared statements outlive a transaction, which PgBouncer's connections do not.
+        "prepare_threshold": None,
+        "client_encoding": "utf8",
+        "application_name": "dramatiq-qmon",
+        "connect_timeout": CONNECT_TIMEOUT_SECONDS,
+        "keepalives_idle": NETWORK_TIMEOUT_SECONDS // 2,
+        "tcp_user_timeout": NETWORK_TIMEOUT_SECONDS * 1000,
+    }
+    _CASTS: ClassVar[dict[type, str]] = {int: "bigint", bool: "boolean", str: "text"}
+    _MIGRATION_LOCK = int.from_bytes(b"qmon")
+
+    def check_driver(self) -> None:
+        if getattr(peewee, "psycopg", None) is None:
+            raise MissingExtra("PostgreSQL", "postgres")
+
+    def connect(self, db: Any, *, create: bool) -> None:
+        db.connect()
+
+    def begin(self, db: Any) -> None:
+        db.execute_sql(
+            "BEGIN ISOLATION LEVEL READ COMMITTED;"
+            f"SET LOCAL lock_timeout = '{2 * LOCK_TIMEOUT_SECONDS}s';"
+            f"SET LOCAL idle_in_transaction_session_timeout = '{LOCK_TIMEOUT_SECONDS}s'"
+        )
+
+    @contextmanager
+    def migration_lock(self, db: Any) -> Iterator[None]:
+        with db.atomic("READ COMMITTED"):
+            db.execute_sql("SELECT pg_advisory_xact_lock(%s)", [self._MIGRATION_LOCK])
+            yield
+
+    def now(self, db: Any) -> int:
+        return int(db.execute_sql("SELECT extract(epoch FROM clock_timestamp()) * 1000000").fetchone()[0])
+
+    def unpack(self, types: list[type]) -> tuple[Any, list[Any]]:
+        cells = [SQL(f"(cells->>{n})::{self._CASTS[kind]}") for n, kind in enumerate(types)]
+        return SQL("jsonb_array_elements(%s::jsonb) AS cells"), cells
+
+    def pack(self, columns: list[Any]) -> Any:
+        return fn.string_agg(fn.json_build_array(*columns).cast("text"), SQL("','"))
+
+    def is_among(self, column: Any, kind: type) -> Any:
+        return column == SQL(f"ANY(ARRAY(SELECT json_array_elements_text(%s::json)::{self._CASTS[kind]}))")
+
+
+class Mysql(Dialect):
+    defaults: ClassVar[dict[str, Any]] = {
+        "connect_timeout": CONNECT_TIMEOUT_SECONDS,
+        "read_timeout": NETWORK_TIMEOUT_SECONDS,
+        "write_timeout": NETWORK_TIMEOUT_SECONDS,
+    }
+    _TYPES: ClassVar[dict[type, str]] = {int: "BIGINT", bool: "TINYINT", str: "MEDIUMTEXT CHARSET utf8mb4"}
+
+    def check_driver(self) -> None:
+        if getattr(peewee, "mysql", None) is None:
+            raise MissingExtra("MySQL", "mysql")
+
+    def connect(self, db: Any, *, create: bool) -> None:
+        db.connect()
+        db.execute_sql("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        db.execute_sql(f"SET time_zone = '+00:00', innodb_lock_wait_timeout = {2 * LOCK_TIMEOUT_SECONDS}")
+        # Only MariaDB can time out idle transactions alone. MySQL also drops idle connections; we reconnect.
+        timeout = "idle_transaction_timeout" if db.server_version >= (10,) else "wait_timeout"
+        db.execute_sql(f"SET {timeout} = {LOCK_TIMEOUT_SECONDS}")
+
+    def begin(self, db: Any) -> None:
+        db.begin()
+
+    @contextmanager
+    def migration_lock(self, db: Any) -> Iterator[None]:
+        name = "LEFT(CONCAT('qmon:', DATABASE()), 64)"
+        if not db.execute_sql(f"SELECT GET_LOCK({name}, {LOCK_TIMEOUT_SECONDS})").fetchone()[0]:
+            raise peewee.OperationalError("another process is still migrating the schema")
+        # After an error the connection is closed, which releases the lock.
+        yield
+        db.execute_sql(f"SELECT RELEASE_LOCK({name})")
+
+    def now(self, db: Any) -> int:
+        return int(db.execute_sql("SELECT UNIX_TIMESTAMP(NOW(6)) * 1000000").fetchone()[0])
+
+    def unpack(self, types: list[type]) -> tuple[Any, list[Any]]:
+        cells = ", ".join(f"c{n} {self._TYPES[kind]} PATH '$[{n}]'" for n, kind in enumerate(types))
+        source = SQL(f"JSON_TABLE(%s, '$[*]' COLUMNS ({cells})) AS cells")
+        return source, [SQL(f"c{n}") for n in range(len(types))]
+
+    def pack(self, columns: list[Any]) -> Any:
+        # Not aggregated: MariaDB silently cuts a long aggregate.
+        return fn.JSON_ARRAY(*columns)
+
+    def is_among(self, column: Any, kind: type) -> Any:
+        return NodeList((column, SQL("IN %s")), parens=True)
+
+    def members(self, values: Collection[object]) -> object:
+        return tuple(values)
+
+    def upsert_target(self, column: Any) -> list[Any] | None:
+        return None
+
+    def offered(self, column: str) -> Any:
+        return fn.VALUES(peewee.Entity(column))

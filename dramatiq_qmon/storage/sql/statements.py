@@ -1,0 +1,67 @@
+"""The statements of the write path and of scrapes. Peewee builds each one once."""
+
+from typing import Any
+
+from peewee import SQL, Select, fn
+
+from ...lifecycle import totals
+from .dialects import Dialect
+from .tables import CLOSED_ROWS, DETAILS, LOCKS, NOTES, OPEN_ROWS, TOTALS, StructTable
+
+
+class Statements:
+    def __init__(self, db: Any, dialect: Dialect) -> None:
+        self._db = db
+        self._dialect = dialect
+        parameter = SQL(db.param)
+        tables: list[StructTable[Any]] = [OPEN_ROWS, CLOSED_ROWS, DETAILS, NOTES]
+
+        self.insert = {table: self._text(self._insert(table)) for table in tables}
+        self.delete = {
+            table: self._text(table.table.delete().where(dialect.is_among(table.c.id, int)))
+            for table in tables
+        }
+        self.add_totals = self._text(self._add_totals())
+        slots = LOCKS.select(LOCKS.c.id).where(dialect.is_among(LOCKS.c.id, int)).order_by(LOCKS.c.id)
+        self.lock = self._text(slots) + " FOR UPDATE"
+
+        # One statement, so that a row moving between the tables is seen exactly once.
+        self.rows_of_jobs = " UNION ALL ".join(
+            self._select(table, dialect.is_among(table.c.job_id, str)) for table in (OPEN_ROWS, CLOSED_ROWS)
+        )
+        self.open_rows = self._select(OPEN_ROWS)
+        self.running_rows = self._select(OPEN_ROWS, OPEN_ROWS.c.status.in_(SQL("('processing', 'timeout')")))
+        self.details = self._select(DETAILS, dialect.is_among(DETAILS.c.id, int))
+        self.note = self._select(NOTES, NOTES.c.id == parameter)
+        self.notes = self._select(NOTES, NOTES.c.kind == parameter)
+        self.totals = self._select(TOTALS)
+        self.backlogs = self._text(self._backlogs(parameter))
+
+    def _text(self, query: Any) -> str:
+        return str(self._db.get_sql_context().sql(query).query()[0])
+
+    def _select(self, table: StructTable[Any], *conditions: Any) -> str:
+        query = table.table.select(self._dialect.pack(table.columns))
+        return self._text(query.where(*conditions) if conditions else query)
+
+    def _insert(self, table: StructTable[Any]) -> Any:
+        source, cells = self._dialect.unpack(list(table.types.values()))
+        # Without a WHERE, SQLite reads the ON of an upsert as a join.
+        return table.table.insert(Select([source], cells).where(SQL("true")), columns=table.columns)
+
+    def _add_totals(self) -> Any:
+        value = TOTALS.c.value + self._dialect.offered("value")
+        # The peak comes first, since MySQL's later assignments see the earlier ones.
+        update = {TOTALS.c.peak: self._dialect.greatest(TOTALS.c.peak, value), TOTALS.c.value: value}
+        target = self._dialect.upsert_target(TOTALS.c.id)
+        return self._insert(TOTALS).on_conflict(conflict_target=target, update=update)
+
+    def _backlogs(self, now: Any) -> Any:
+        """The number of queued rows is a stored total, so a long queue is never counted."""
+        rows = OPEN_ROWS.c
+        queued = (rows.status == SQL("'queued'")) & (rows.queue_name == TOTALS.c.queue_name)
+        earliest = OPEN_ROWS.table.select(rows.ready_at).where(queued).order_by(rows.ready_at).limit(SQL("1"))
+        delayed = OPEN_ROWS.table.select(fn.COUNT(SQL("*"))).where(queued & (rows.ready_at > now))
+        return TOTALS.table.select(TOTALS.c.queue_name, TOTALS.c.value, delayed, earliest).where(
+            (TOTALS.c.metric == SQL(f"'{totals.QUEUED}'")) & (TOTALS.c.value > SQL("0"))
+        )

@@ -1,0 +1,64 @@
+"""Binds each table to the struct that its rows are read into. The migrations define the columns."""
+
+from typing import Any, Generic, TypeVar, get_args
+
+import msgspec
+from msgspec import Struct
+from peewee import Table
+
+from ...lifecycle.rows import Row
+
+S = TypeVar("S", bound=Struct)
+
+
+class StoredDetails(Struct, array_like=True):
+    id: int
+    arguments: str | None
+    arguments_whole: bool
+    exception_message: str | None
+    traceback: str | None
+
+
+class StoredTotal(Struct, array_like=True):
+    id: int
+    metric: str
+    queue_name: str
+    actor_name: str
+    label: str
+    value: int
+    peak: int
+
+
+class StoredNote(Struct, array_like=True):
+    id: int
+    kind: str
+    name: str
+    body: str
+
+
+class StructTable(Generic[S]):
+    """Bound to no database, so two repositories in one process share no state."""
+
+    def __init__(self, name: str, struct: type[S]) -> None:
+        self.name = name
+        #: `int`, `bool` or `str` by column, in the struct's order.
+        self.types: dict[str, type] = {
+            field.name: (get_args(field.type) or [field.type])[0] for field in msgspec.structs.fields(struct)
+        }
+        self.table: Any = Table(name)
+        self.c: Any = self.table.c
+        self.columns = [getattr(self.c, column) for column in self.types]
+        # Not strict, since SQLite and MySQL return booleans as 0 and 1.
+        self.decode = msgspec.json.Decoder(list[struct], strict=False).decode  # type: ignore[valid-type]
+
+
+#: Apart from history, so that ages never read it and it is almost never updated.
+OPEN_ROWS = StructTable("qmon_open_rows", Row)
+CLOSED_ROWS = StructTable("qmon_closed_rows", Row)
+DETAILS = StructTable("qmon_details", StoredDetails)
+TOTALS = StructTable("qmon_totals", StoredTotal)
+NOTES = StructTable("qmon_notes", StoredNote)
+
+#: Rows that exist only to be locked, since locking an absent row locks nothing.
+LOCKS: Any = Table("qmon_locks")
+LOCK_SLOTS = 256

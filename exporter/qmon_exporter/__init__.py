@@ -1,0 +1,1 @@
+"""The sidecar that publishes queue ages and totals to Prometheus."""

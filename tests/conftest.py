@@ -1,0 +1,90 @@
+import os
+from contextlib import closing, contextmanager
+
+import pytest
+from hypothesis import settings
+
+from dramatiq_qmon.storage import PeeweeRepository
+
+from .support import servers
+from .support.application import build
+from .support.cluster import Cluster
+
+pytest.register_assert_rewrite("dramatiq_qmon.testing.contract")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@contextmanager
+def required_programs():
+    try:
+        yield
+    except servers.MissingProgram as missing:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(missing))
+
+
+def server_fixture(name, kind):
+    @pytest.fixture(scope="session", name=name)
+    def fixture():
+        with required_programs(), kind() as server:
+            yield server
+
+    return fixture
+
+
+redis_server = server_fixture("redis", servers.Redis)
+rabbitmq_server = server_fixture("rabbitmq", servers.RabbitMQ)
+postgres_server = server_fixture("postgres", servers.Postgres)
+mariadb_server = server_fixture("mariadb", servers.MariaDB)
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """No test sees the developer's settings, or leaves files in their home."""
+    for variable in [name for name in os.environ if name.startswith("QMON_")]:
+        monkeypatch.delenv(variable)
+    monkeypatch.setenv("QMON_JOURNAL_DIR", str(tmp_path / "journals"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def database(request, tmp_path):
+    """An empty database's URL: SQLite, unless the test is marked `on_every_database`."""
+    kind = getattr(request, "param", "sqlite")
+    return (
+        f"sqlite:///{tmp_path}/qmon.db" if kind == "sqlite" else request.getfixturevalue(kind).new_database()
+    )
+
+
+@pytest.fixture
+def repository(database):
+    with closing(PeeweeRepository(database)) as repository:
+        repository.migrate()
+        yield repository
+
+
+@pytest.fixture(params=["redis", "rabbitmq"])
+def broker_server(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def cluster(broker_server, database, tmp_path):
+    with Cluster(broker_server, database, tmp_path) as cluster:
+        yield cluster
+        cluster.print_logs()
+
+
+@pytest.fixture
+def stub_app(tmp_path):
+    """Builds the application on the stub broker, in this process."""
+    monitors = []
+
+    def make(**options):
+        app = build(None, tmp_path, **options)
+        monitors.append(app.monitor)
+        return app
+
+    yield make
+    for monitor in filter(None, monitors):
+        monitor.close()

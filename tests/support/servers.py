@@ -1,0 +1,269 @@
+"""Private servers from the installed programs, on free loopback ports and in temporary folders."""
+
+import glob
+import itertools
+import os
+import pwd
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pika
+import psycopg
+import pymysql
+import redis
+
+from .waiting import wait_for
+
+_SEARCH_PATH = os.pathsep.join(
+    [
+        # Debian's rabbitmq-server in /usr/sbin is a wrapper that insists on its own user.
+        "/usr/lib/rabbitmq/bin",
+        *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True),
+        os.environ.get("PATH", ""),
+        "/usr/sbin",
+    ]
+)
+_names = (f"test_{number}" for number in itertools.count())
+_given_ports = set()
+
+
+class MissingProgram(Exception):
+    pass
+
+
+def find_program(name, package):
+    if path := shutil.which(name, path=_SEARCH_PATH):
+        return path
+    raise MissingProgram(f"{name} is not installed: sudo apt-get install {package}")
+
+
+def free_port():
+    """Below the range that outgoing connections use, and in a block of this test process's own."""
+    first = 20000 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw11")[2:]) % 12000
+    while True:
+        port = random.SystemRandom().randrange(first, first + 1000)
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            if port not in _given_ports:
+                _given_ports.add(port)
+                return port
+
+
+class Server:
+    program = package = None
+    stop_signal = signal.SIGTERM
+
+    def __init__(self):
+        self.executable = find_program(self.program, self.package)
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix=f"qmon-{self.program}-"))
+        self.process = None
+        self.popen_options = {}
+
+    def __enter__(self):
+        try:
+            self.prepare()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def prepare(self):
+        pass
+
+    def start(self):
+        log = self.folder / "server.log"
+        with log.open("ab") as output:
+            self.process = self.spawn(self.command(), output)
+
+        def answers():
+            assert self.process.poll() is None, log.read_text()
+            with suppress(Exception):
+                self.ping()
+                return True
+
+        wait_for(answers, timeout=120, describe=log.read_text)
+
+    def stop(self):
+        self.process.send_signal(self.stop_signal)
+        self.process.wait(60)
+
+    def kill(self):
+        if self.process and self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+    def spawn(self, command, output):
+        return subprocess.Popen(
+            [str(part) for part in command],
+            cwd=self.folder,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            **self.popen_options,
+        )
+
+    def run(self, *command):
+        process = self.spawn(command, subprocess.PIPE)
+        output = process.communicate()[0].decode()
+        assert process.returncode == 0, output
+        return output
+
+
+class Redis(Server):
+    program = package = "redis-server"
+
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}/0"
+
+    def command(self):
+        return [self.executable, "--bind", "127.0.0.1", "--port", self.port, "--save", ""]
+
+    def client(self):
+        return redis.Redis.from_url(self.url)
+
+    def ping(self):
+        with self.client() as client:
+            client.ping()
+
+    def clear(self, queues=()):
+        with self.client() as client:
+            client.flushall()
+
+
+class RabbitMQ(Server):
+    program = package = "rabbitmq-server"
+    epmd = None
+
+    @property
+    def url(self):
+        return f"amqp://guest:guest@127.0.0.1:{self.port}/%2F"
+
+    def prepare(self):
+        epmd_port = free_port()
+        (self.folder / "plugins").write_text("[].")
+        (self.folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{self.port}\n")
+        self.popen_options["env"] = {
+            "PATH": _SEARCH_PATH,
+            "LANG": "C.UTF-8",
+            "HOME": str(self.folder),
+            "ERL_EPMD_PORT": str(epmd_port),
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+            "RABBITMQ_NODENAME": f"qmon{self.port}@localhost",
+            "RABBITMQ_DIST_PORT": str(free_port()),
+            "RABBITMQ_CONF_ENV_FILE": str(self.folder / "absent"),
+            "RABBITMQ_ADVANCED_CONFIG_FILE": str(self.folder / "absent.config"),
+            "RABBITMQ_CONFIG_FILE": str(self.folder / "rabbitmq.conf"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.folder / "plugins"),
+            "RABBITMQ_MNESIA_BASE": str(self.folder / "data"),
+            "RABBITMQ_LOG_BASE": str(self.folder / "log"),
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+sbwt none +sbwtdcpu none +sbwtdio none "
+            "-kernel inet_dist_use_interface {127,0,0,1}",
+        }
+        # Started here, or Erlang would start one that outlives the tests.
+        self.epmd = self.spawn([find_program("epmd", self.package)], subprocess.DEVNULL)
+
+    def command(self):
+        return [self.executable]
+
+    def connect(self):
+        return closing(pika.BlockingConnection(pika.URLParameters(self.url)))
+
+    def ping(self):
+        with self.connect():
+            pass
+
+    def clear(self, queues=()):
+        with self.connect() as connection:
+            channel = connection.channel()
+            for queue, suffix in itertools.product(queues, ["", ".DQ", ".XQ"]):
+                channel.queue_delete(queue + suffix)
+
+    def __exit__(self, *_):
+        super().__exit__()
+        if self.epmd:
+            self.epmd.kill()
+            self.epmd.wait()
+
+
+class Postgres(Server):
+    program, package = "postgres", "postgresql"
+    stop_signal = signal.SIGINT
+
+    def prepare(self):
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self.popen_options = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        initdb = Path(self.executable).with_name("initdb")
+        self.run(initdb, "-D", "data", "-U", "qmon", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
+
+    def command(self):
+        return [self.executable, "-D", "data", "-h", "127.0.0.1", "-p", self.port, "-k", self.folder]
+
+    def kill(self):
+        # Its children have process groups of their own, and only it knows them.
+        if self.process and self.process.poll() is None:
+            self.process.send_signal(signal.SIGQUIT)
+            self.process.wait()
+
+    def url(self, name):
+        return f"postgresql://qmon:hunter2@127.0.0.1:{self.port}/{name}"
+
+    def execute(self, sql, database="postgres"):
+        with psycopg.connect(self.url(database), autocommit=True) as connection:
+            cursor = connection.execute(sql)
+            return cursor.fetchall() if cursor.description else None
+
+    def ping(self):
+        self.execute("SELECT 1")
+
+    def new_database(self):
+        self.execute(f"CREATE DATABASE {(name := next(_names))}")
+        return self.url(name)
+
+
+class MariaDB(Server):
+    program, package = "mariadbd", "mariadb-server"
+
+    def options(self):
+        as_root = ["--user=root"] if os.geteuid() == 0 else []
+        folders = [f"--datadir={self.folder}/data", f"--tmpdir={self.folder}"]
+        return ["--no-defaults", *folders, "--innodb-log-file-size=16M", *as_root]
+
+    def prepare(self):
+        install = find_program("mariadb-install-db", self.package)
+        self.run(install, *self.options(), "--auth-root-authentication-method=normal", "--skip-test-db")
+
+    def command(self):
+        network = ["--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self.folder}/socket"]
+        return [self.executable, *self.options(), *network]
+
+    def url(self, name):
+        return f"mysql://qmon:hunter2@127.0.0.1:{self.port}/{name}"
+
+    def execute(self, sql, database=None):
+        options = {"unix_socket": f"{self.folder}/socket", "user": "root", "autocommit": True}
+        with pymysql.connect(database=database, **options) as connection, connection.cursor() as cursor:
+            cursor.execute(sql)
+            return list(cursor.fetchall())
+
+    def ping(self):
+        self.execute("GRANT ALL ON *.* TO qmon@'127.0.0.1' IDENTIFIED BY 'hunter2'")
+
+    def new_database(self):
+        self.execute(f"CREATE DATABASE {(name := next(_names))}")
+        return self.url(name)
