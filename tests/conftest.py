@@ -1,5 +1,5 @@
 import os
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from hypothesis import settings
@@ -7,8 +7,8 @@ from hypothesis import settings
 from dramatiq_qmon.storage import PeeweeRepository
 
 from .support import servers
-from .support.application import build
 from .support.cluster import Cluster
+from .support.local import LocalApp
 
 pytest.register_assert_rewrite("dramatiq_qmon.testing.contract")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -76,15 +76,7 @@ def cluster(broker_server, database, tmp_path):
 
 
 @pytest.fixture
-def stub_app(tmp_path):
+def local(tmp_path, database):
     """Builds the application on the stub broker, in this process."""
-    monitors = []
-
-    def make(**options):
-        app = build(None, tmp_path, **options)
-        monitors.append(app.monitor)
-        return app
-
-    yield make
-    for monitor in filter(None, monitors):
-        monitor.close()
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(LocalApp(tmp_path, **{"database": database} | options))

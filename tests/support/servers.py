@@ -143,6 +143,10 @@ class Redis(Server):
         with self.client() as client:
             client.flushall()
 
+    def depth(self, queue):
+        with self.client() as client:
+            return client.llen(f"dramatiq:{queue}")
+
 
 class RabbitMQ(Server):
     program = package = "rabbitmq-server"
@@ -191,6 +195,10 @@ class RabbitMQ(Server):
             channel = connection.channel()
             for queue, suffix in itertools.product(queues, ["", ".DQ", ".XQ"]):
                 channel.queue_delete(queue + suffix)
+
+    def depth(self, queue):
+        with self.connect() as connection:
+            return connection.channel().queue_declare(queue, passive=True).method.message_count
 
     def __exit__(self, *_):
         super().__exit__()
