@@ -20,6 +20,10 @@ def now() -> int:
     return time.time_ns() // 1000
 
 
+def from_milliseconds(milliseconds: float) -> int:
+    return int(max(0, min(LATEST_TIME, milliseconds * 1000)))
+
+
 def to_datetime(microseconds: int | None) -> datetime | None:
     return None if microseconds is None else _EPOCH + timedelta(microseconds=microseconds)
 

@@ -2,7 +2,7 @@
 
 It rewrites the file for each batch, so it is for learning and not for production. From this folder:
 
-    QMON_REPOSITORY=file_repository:create dramatiq tasks
+    QMON_REPOSITORY=file_repository:create dramatiq shop
 """
 
 import fcntl

@@ -1,5 +1,5 @@
 import os
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import settings
@@ -9,18 +9,11 @@ from dramatiq_qmon.storage import PeeweeRepository
 from .support import servers
 from .support.cluster import Cluster
 from .support.local import LocalApp
+from .support.marks import required_programs
 
 pytest.register_assert_rewrite("dramatiq_qmon.testing.contract")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-
-@contextmanager
-def required_programs():
-    try:
-        yield
-    except servers.MissingProgram as missing:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(missing))
 
 
 def server_fixture(name, kind):

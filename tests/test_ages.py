@@ -3,39 +3,22 @@
 import json
 import time
 
+import pytest
+
+from .support.ages import scrape_at_age, send_timed, states
 from .support.marks import on_every_database, on_postgres, on_redis
 from .support.waiting import wait_for, wait_until_equal
 
 THRESHOLD = "qmon_queue_age_threshold_seconds"
 
 
-def send_timed(cluster, *runs, **options):
-    """The job, and the bounds of when it was sent."""
-    before = time.time()
-    return cluster.send(*runs, **options), (before, time.time())
-
-
-def scrape_at_age(exporter, ready, *, at_least=2.5, queue="default"):
-    """Wait until the age has grown, and check that it is the time since `ready`."""
-    wait_for(lambda: (exporter.age(queue) or 0) >= at_least)
-    before = time.time()
-    metrics = exporter.scrape()
-    age = metrics("qmon_queue_oldest_age_seconds", queue_name=queue)
-    assert before - ready[1] - 0.01 <= age <= time.time() - ready[0] + 0.01
-    return metrics
-
-
-def states(metrics, name="qmon_queue_jobs", queue="default"):
-    return {
-        s.labels["state"]: s.value
-        for s in metrics.samples
-        if s.name == name and s.labels["queue_name"] == queue and s.value
-    }
+@pytest.fixture(params=["with the broker", "rows only"])
+def exporter(request, cluster):
+    return cluster.inspecting_exporter() if request.param == "with the broker" else cluster.exporter()
 
 
 @on_every_database
-def test_jobs_in_the_broker_age_with_no_worker_and_the_series_stays_once_they_are_done(cluster):
-    exporter = cluster.exporter()
+def test_jobs_in_the_broker_age_with_no_worker_and_the_series_stays_once_they_are_done(cluster, exporter):
     _, sent = send_timed(cluster, "ok")
     wait_for(lambda: (exporter.age() or 0) > 1)
     cluster.send("ok")
@@ -48,8 +31,7 @@ def test_jobs_in_the_broker_age_with_no_worker_and_the_series_stays_once_they_ar
     wait_until_equal(exporter.age, 0)
 
 
-def test_jobs_prefetched_behind_busy_threads_age_while_the_broker_looks_empty(cluster):
-    exporter = cluster.exporter()
+def test_jobs_prefetched_behind_busy_threads_age_while_the_broker_looks_empty(cluster, exporter):
     cluster.worker(threads=2)
     for job in [cluster.send("wait:gate", actor=cluster.app.export) for _ in range(2)]:
         cluster.wait_for_runs(job, 1)
@@ -69,8 +51,7 @@ def test_jobs_prefetched_behind_busy_threads_age_while_the_broker_looks_empty(cl
     assert exporter.age("interactive") == 0
 
 
-def test_a_delay_counts_only_from_its_due_time_even_with_no_worker_to_promote_it(cluster):
-    exporter = cluster.exporter()
+def test_a_delay_counts_only_from_its_due_time_even_with_no_worker_to_promote_it(cluster, exporter):
     due = cluster.send("ok", delay=4000).options["eta"] / 1000
     cluster.monitor.flush()
     early = exporter.scrape()
@@ -82,8 +63,7 @@ def test_a_delay_counts_only_from_its_due_time_even_with_no_worker_to_promote_it
     assert states(scrape_at_age(exporter, (due, due), at_least=1)) == {"waiting": 1}
 
 
-def test_a_backoff_is_no_wait(cluster):
-    exporter = cluster.exporter()
+def test_a_backoff_is_no_wait(cluster, exporter):
     cluster.worker()
     cluster.wait_for_chain(
         cluster.send("fail:once", min_backoff=600_000, max_backoff=600_000), "failed", "queued"
@@ -91,14 +71,16 @@ def test_a_backoff_is_no_wait(cluster):
     assert (exporter.age(), states(exporter.scrape())) == (0, {"delayed": 1})
 
 
-def test_a_prefetched_job_that_has_no_row_gives_a_lower_bound(cluster):
-    exporter = cluster.exporter()
+def test_a_prefetched_job_that_has_no_row_ages_too(cluster, exporter):
     cluster.worker(threads=1)
     cluster.wait_for_runs(cluster.send("wait:gate"), 1)
     _, (sent, _) = send_timed(cluster, "ok", actor=cluster.producer(position=None).scripted)
     metrics = scrape_at_age(exporter, (sent, sent + 2))
     assert states(metrics) == {"waiting": 1, "running": 1}
-    assert metrics("qmon_queue_age_exact", queue_name="default") == 0
+    assert metrics("qmon_queue_untracked_jobs", queue_name="default") == 1
+    # Only Redis lets the message's own time be read.
+    dated = cluster.on_redis and "--broker" in exporter.popen.args
+    assert metrics("qmon_queue_age_exact", queue_name="default") == dated
 
 
 @on_redis
@@ -108,7 +90,8 @@ def test_the_exporter_publishes_the_applications_thresholds_unless_it_has_its_ow
         return {s.labels["queue_name"]: (s.labels["pool"], s.labels["severity"], s.value) for s in samples}
 
     cluster.monitor.flush()
-    exporter, overruling = cluster.exporter(), cluster.exporter("--threshold", "interactive=3s")
+    (cluster.folder / "own.toml").write_text("pools.interactive.threshold = 3")
+    exporter, overruling = cluster.exporter(), cluster.exporter("--config", "own.toml")
     expected = {
         "interactive": ("interactive", "page", 30),
         "default": ("standard", "ticket", 600),

@@ -41,7 +41,6 @@ def test_age_judges_each_queue_by_its_own_threshold(qmon, repository):
         ("bulk", 7200, "healthy"),
     ]
     assert 360 <= queues[0]["age_seconds"] < 500
-    assert qmon("age", "--threshold", "interactive=1h").returncode == 0
 
 
 @on_every_database
@@ -84,8 +83,12 @@ def test_text_from_jobs_cannot_drive_the_terminal(qmon, local):
         (["chain", "absent"], "no job has the id 'absent'"),
         (["chain"], "JOB_ID"),
         (["agee"], "'age'"),
-        (["age", "--threshold", "interactive"], "POOL=SPAN"),
-        (["age", "--threshold", "interactive=soon"], "pools (from a flag): interactive.threshold"),
+        (["age", "--broker", "reddis://:hunter2@127.0.0.1:1"], "did you mean 'redis'?"),
+        (
+            ["age", "--broker", "redis://:hunter2@127.0.0.1:x"],
+            "broker_url (from a flag): the URL is malformed",
+        ),
+        (["age", "--broker", "amqp://me:hunter2@127.0.0.1:1/?bad=1"], "the URL is malformed"),
         (["age", "--database", "sqlite:///typo.db"], "typo.db: the file does not exist"),
         (["age", "--database", "postgresql://me:hunter2@127.0.0.1:1/app"], "postgresql://127.0.0.1:1/app"),
         (["age", "--database", "mysql://me:hunter2@127.0.0.1:1/app"], "mysql://127.0.0.1:1/app"),

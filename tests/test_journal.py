@@ -54,3 +54,20 @@ def test_jobs_go_on_while_the_database_hangs_and_are_stored_afterwards(cluster):
     link.restore()
     wait_until_equal(lambda: cluster.total("attempts"), 40)
     assert {tuple(row.status for row in cluster.chain(job)) for job in jobs} == {("failed", "completed")}
+
+
+def test_a_report_first_stores_what_a_dead_process_left(cluster):
+    cluster.qmon("migrate")
+    job_id = cluster.python(PRODUCER.format(url=cluster.server.url) + "os._exit(0)").stdout.strip()
+    assert [row["job_id"] for row in cluster.listed()] == [job_id]
+
+
+def test_a_deleted_sqlite_file_is_noticed_by_workers_and_the_exporter(cluster):
+    exporter = cluster.exporter()
+    cluster.worker("--queues", "default")
+    wait_until_equal(exporter.age, 0)
+    for path in cluster.folder.glob("qmon.db*"):
+        path.unlink()
+    cluster.wait_for_chain(cluster.send("ok"), "completed")
+    cluster.send("ok", actor=cluster.app.urgent)
+    wait_for(lambda: (exporter.age("interactive") or 0) > 1)

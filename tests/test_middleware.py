@@ -6,13 +6,13 @@ import uuid
 
 import dramatiq
 import pytest
-from dramatiq.middleware import TimeLimitExceeded
+from dramatiq.middleware import Retries, SkipMessage, TimeLimitExceeded
 
 from dramatiq_qmon import FlushTimeout, QueueMonitor
-from dramatiq_qmon.operations.snapshot import take_snapshot
+from dramatiq_qmon.operations.ages import Observer
 from dramatiq_qmon.testing import InMemoryRepository
 
-from .support.marks import on_every_database, on_rabbitmq
+from .support.marks import at_either_end, on_every_database, on_rabbitmq
 from .support.processes import run
 from .support.waiting import wait_for
 
@@ -133,7 +133,7 @@ def test_an_unmonitored_job_counts_for_age_and_metrics_and_then_vanishes(local):
     repository = app.monitor.repository
     job = app.actor(lambda text: 1 / 0, actor_name="quiet", monitor=False, max_retries=1).send("private")
     assert app.chain(job) == []
-    queues = take_snapshot(repository, app.monitor.settings).queues
+    queues = Observer(repository, app.monitor.settings).observe().queues
     assert [(queue.name, queue.age > 0) for queue in queues if queue.waiting] == [("default", True)]
 
     assert app.run(job) == []
@@ -232,3 +232,25 @@ def test_a_job_can_be_looked_up_by_a_uuid_object(local):
 def test_a_delay_beyond_the_calendar_is_still_one_queued_row(local):
     app = local()
     assert [row.ready_at.year for row in app.chain(app.noop.send_with_options(delay=10**30))] == [9999]
+
+
+@at_either_end
+def test_a_job_that_an_earlier_middleware_puts_back_and_skips_keeps_its_count_and_parent(local, position):
+    class Throttle(dramatiq.Middleware):
+        turns = 0
+
+        def before_process_message(self, broker, message):
+            if message.actor_name == "noop" and self.turns < 2:
+                self.turns += 1
+                broker.enqueue(message, delay=50)
+                raise SkipMessage
+
+    app = local(position=position)
+    app.broker.add_middleware(Throttle(), before=Retries)
+    child = app.noop.message()
+    parent = app.actor(lambda: app.broker.enqueue(child) and None, actor_name="parent").send()
+    assert [(row.attempt, row.status, row.parent_job_id) for row in app.run(child)] == [
+        (1, "skipped", parent.message_id),
+        (2, "skipped", parent.message_id),
+        (3, "completed", parent.message_id),
+    ]

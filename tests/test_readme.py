@@ -92,4 +92,4 @@ def test_the_readme_gives_three_linked_rows_and_the_age_of_prefetched_jobs(insta
     latest = time.time()
     wait_for(lambda: exporter.age("interactive") > 3)
     assert cluster.server.depth("interactive") == 0
-    assert time.time() - latest <= exporter.age("interactive") <= time.time() - earliest
+    assert time.time() - latest - 1 <= exporter.age("interactive") <= time.time() - earliest

@@ -4,6 +4,7 @@ from collections import Counter
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from dramatiq_qmon.lifecycle.records import Finished
 from dramatiq_qmon.operations.jobs import get_retry_chain
@@ -104,3 +105,16 @@ def test_a_late_record_of_the_producer_does_not_revive_a_pruned_job():
     assert prune_hidden(repository, at(100)) == 1
     store(repository, [late, fresh])
     assert [row.job_id for row in repository.read_open_rows()] == ["fresh"]
+
+
+def test_a_wait_from_an_unchecked_clock_is_never_published():
+    corrected = enqueue("job", 3600)
+    started = start(corrected, 3601)
+    started.delivery = replace(corrected.delivery, enqueued_at=at(0), ready_at=at(0), clock_checked=False)
+    for order in ([corrected], [started]), ([started], [corrected]):
+        published = {
+            series[3]: total.peak
+            for series, total in stored(*order).read_totals().items()
+            if series[0] == "wait"
+        }
+        assert published == {"1": 1, "sum": 1_000_000}

@@ -29,7 +29,7 @@ def test_a_migration_that_was_cut_short_can_run_again(repository, database):
         db.execute_sql("DROP INDEX qmon_open_rows_age" + " ON qmon_open_rows" * database.startswith("mysql"))
         repository.close()
         repository.migrate()
-        assert db.get_indexes("qmon_open_rows") == indexes
+        assert sorted(db.get_indexes("qmon_open_rows")) == sorted(indexes)
 
 
 def test_a_newer_schema_is_refused_with_the_fix(repository, database):

@@ -1,5 +1,7 @@
 """What is stored of arguments and exceptions: never a secret, and never more than the limits."""
 
+import functools
+import itertools
 import json
 from dataclasses import dataclass
 from decimal import Decimal
@@ -23,7 +25,9 @@ json_values = st.recursive(
 
 
 def describe(*args, **kwargs):
-    return describe_arguments("actor", args, kwargs, lambda _: ["value"], Secrets(secret_name_test([])))
+    return describe_arguments(
+        "actor", args, kwargs, lambda *_: itertools.repeat("value"), Secrets(secret_name_test([]))
+    )
 
 
 def fail_inline(app, function, *args, **kwargs):
@@ -173,3 +177,56 @@ def test_a_secret_is_masked_at_any_depth(neighbour, key, depth):
         value = [value]
     details = describe(value)
     assert ("s3cret-value" in details.arguments, details.arguments_whole) == (False, False)
+
+
+@pytest.mark.parametrize("case", ["injected", "injected with default", "surplus"])
+def test_a_call_that_does_not_fit_the_signature_stores_no_positional_argument(local, case):
+    def with_session(function):
+        return functools.wraps(function)(lambda *args: function("session", *args))
+
+    @with_session
+    def required(session, email, password):
+        raise ValueError(password)
+
+    @with_session
+    def optional(session, email, password=None):
+        raise ValueError(password)
+
+    function = {"injected": required, "injected with default": optional, "surplus": lambda user: None}[case]
+    row = fail_inline(local(), function, "ann@example.org", SECRET)
+    assert row.arguments["args"] == ["[not stored: unknown signature]"]
+    assert "c0rrect" not in row.traceback
+
+
+def test_a_bare_token_and_a_later_stages_password_are_removed_from_the_exception(local):
+    def first(headers):
+        raise ValueError(f"sk-live-123456 refused before {message.options}")
+
+    app = local()
+    later = app.actor(lambda password: None, actor_name="later").message("stage-s3cret")
+    message = app.actor(first).message_with_options(
+        args=({"Authorization": "Bearer sk-live-123456"},), pipe_target=later.asdict()
+    )
+    with pytest.raises(ValueError, match="stage-s3cret"):
+        app.monitor.run_inline(message)
+    text = app.chain(message)[0].exception_message
+    assert (text[:11], "'args': ('***',)" in text) == ("*** refused", True)
+
+
+def test_a_count_of_tokens_is_no_secret(local):
+    def complete(max_tokens, token):
+        raise ValueError(f"HTTP 500: asked for {max_tokens} with {token}")
+
+    assert fail_inline(local(), complete, 500, 123456).exception_message == "HTTP 500: asked for 500 with ***"
+
+
+def test_with_very_many_secrets_the_arguments_are_withheld_and_the_exception_is_still_scrubbed(local):
+    def index(words, tokens):
+        raise ValueError(f"{words[5]} is bad")
+
+    words = [f"w{number}" for number in range(4000)]
+    row = fail_inline(local(), index, words, words)
+    assert (row.arguments["args"], row.exception_message) == (
+        ["[not stored: too many secrets]"],
+        "*** is bad",
+    )

@@ -158,9 +158,9 @@ def test_a_mistake_in_the_file_names_the_file(saved, expected):
         QueueMonitor()
 
 
-def test_a_misspelt_variable_is_refused_but_those_that_kubernetes_sets_are_not(monkeypatch):
+def test_a_misspelt_variable_is_refused_but_the_parts_of_a_url_are_not(monkeypatch):
     monkeypatch.setenv("QMON_DATABASE_PORT", "tcp://127.0.0.1:5432")
-    monkeypatch.setenv("QMON_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("QMON_DATABASE_USER", "qmon")
     QueueMonitor()
     monkeypatch.setenv("QMON_DATABASE", "sqlite:///x.db")
     with pytest.raises(SettingsError, match="did you mean QMON_DATABASE_URL"):
@@ -186,3 +186,10 @@ def test_an_applications_peewee_database_is_used_outside_its_transactions(local,
         transaction.rollback()
     assert len(local().chain(job)) == 1
     assert "hunter2" not in repr(app.monitor.settings) + app.monitor.repository.address
+
+
+def test_switching_it_off_works_whatever_else_is_wrong(monkeypatch):
+    Path("qmon.toml").write_text("broken [")
+    monkeypatch.setenv("QMON_DATABASE_URL", "nonsense")
+    monkeypatch.setenv("QMON_ENABLED", "false")
+    assert QueueMonitor(repository="absent:create").settings.enabled is False

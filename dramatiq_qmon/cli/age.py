@@ -1,5 +1,7 @@
 """`qmon age`"""
 
+import json
+import sys
 from collections.abc import Sequence
 
 import typer
@@ -7,30 +9,59 @@ from rich.table import Table
 from rich.text import Text
 
 from ..durations import format_duration
-from ..operations.snapshot import QueueState, take_snapshot
+from ..errors import QmonError
+from ..operations.ages import Observer, QueueState, Snapshot
 from ..settings import Settings
-from .options import AsJson, opened, with_settings
+from ..text import printable
+from .options import CANNOT_ANSWER, AsJson, opened, with_settings
 from .output import console, left, print_json, right, table, text
 
-_VERDICT_STYLES = {"healthy": "green", "late": "bold red"}
+_VERDICT_STYLES = {"healthy": "green", "late": "bold red", "unknown": "yellow"}
+_PATIENCE_SECONDS = 10
 
 
 @with_settings
 def age(settings: Settings, as_json: AsJson = False) -> None:
     """Show how long each queue's oldest job has waited, beside its threshold.
 
-    Exits with 1 if a queue is late. Example: qmon age --json
+    Exits with 1 if a queue is late, and with 2 if that cannot be told.
+
+    Example: qmon age --broker redis://localhost:6379/0
     """
-    with opened(settings) as repository:
-        queues = take_snapshot(repository, settings).queues
+    snapshot = take_snapshot(settings)
+    queues = snapshot.queues
     if as_json:
         print_json([_as_json(queue) for queue in queues])
     elif queues:
         console().print(age_table(queues))
+        if not any(queue.pool.severity == "page" for queue in queues):
+            print("\nNo queue has a paging threshold, so nobody is paged for a late job. To set one:")
+            print(f"  QueueMonitor(pools={json.dumps({'interactive': _paging_values(queues[0])})})")
     else:
         print("No queues yet. They appear when a worker starts or a job is sent.")
+    problems = [*filter(None, snapshot.sources.values()), *(snapshot.misconfigured or {}).values()]
+    for problem in problems:
+        print(f"qmon: {printable(problem)}", file=sys.stderr)
     if any(queue.is_late for queue in queues):
         raise typer.Exit(1)
+    if problems or any(queue.age is None for queue in queues):
+        raise typer.Exit(CANNOT_ANSWER)
+
+
+def take_snapshot(settings: Settings) -> Snapshot:
+    """With the database down it raises, unless the broker alone shows a queue to be late."""
+    inspector = settings.open_inspector()
+    with opened(settings) as repository:
+        snapshot = Observer(repository, settings, inspector, seconds=_PATIENCE_SECONDS).observe_settled()
+        if (problem := snapshot.sources["database"]) and not any(queue.is_late for queue in snapshot.queues):
+            raise QmonError(problem)
+    if inspector is not None and not snapshot.sources["broker"]:
+        inspector.close()
+    return snapshot
+
+
+def _paging_values(queue: QueueState) -> dict[str, object]:
+    return ({} if queue.name == "interactive" else {"queues": [queue.name]}) | {"severity": "page"}
 
 
 def age_table(queues: Sequence[QueueState]) -> Table:
@@ -39,20 +70,28 @@ def age_table(queues: Sequence[QueueState]) -> Table:
 
 
 def _row(queue: QueueState) -> list[Text]:
-    threads = queue.busy_threads + queue.idle_threads
+    age = (
+        None
+        if queue.age is None
+        else ("" if queue.age_exact else ">= ") + format_duration(round(queue.age, 1))
+    )
+    threads = None
+    if queue.busy_threads is not None:
+        total = queue.busy_threads + (queue.idle_threads or 0)
+        threads = f"{queue.busy_threads} of {total}" if total else "no workers"
     return [
         text(queue.name),
         text(queue.pool.name),
-        text(("" if queue.age_exact else ">= ") + format_duration(round(queue.age, 1))),
+        text(age),
         text(format_duration(queue.pool.threshold)),
         text(_verdict(queue), _VERDICT_STYLES[_verdict(queue)]),
         text(queue.waiting),
-        text(f"{queue.busy_threads} of {threads}" if threads else "no workers"),
+        text(threads),
     ]
 
 
 def _verdict(queue: QueueState) -> str:
-    return "late" if queue.is_late else "healthy"
+    return "unknown" if queue.age is None else "late" if queue.is_late else "healthy"
 
 
 def _as_json(queue: QueueState) -> dict[str, object]:
@@ -67,6 +106,9 @@ def _as_json(queue: QueueState) -> dict[str, object]:
         "waiting": queue.waiting,
         "delayed": queue.delayed,
         "running": queue.running,
+        "dead": queue.dead,
+        "untracked": queue.untracked,
+        "stuck": queue.stuck,
         "busy_threads": queue.busy_threads,
         "idle_threads": queue.idle_threads,
     }

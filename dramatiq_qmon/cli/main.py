@@ -7,6 +7,7 @@ import typer
 
 from .age import age
 from .chain import chain
+from .config import config
 from .demo.command import demo
 from .jobs import jobs
 from .migrate import migrate
@@ -18,7 +19,7 @@ app = typer.Typer(
     # Tracebacks with local variables would show passwords.
     pretty_exceptions_enable=False,
 )
-for command in age, jobs, chain, demo, migrate:
+for command in age, jobs, chain, demo, config, migrate:
     app.command()(command)
 
 

@@ -4,20 +4,24 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 
-from ..errors import QmonError, RepositoryUnavailable, SettingsError
+from ..errors import QmonError, RepositoryUnavailable
+from ..operations.clock import Clock
+from ..recording.adoption import Adopter
+from ..recording.journal.folder import folder_for
 from ..settings import Settings, load_settings
 from ..storage import Repository
 from ..text import printable
 
 #: Exit status 1 is kept for a report that found something wrong.
 CANNOT_ANSWER = 2
+_ADOPTION_SECONDS = 2
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -30,22 +34,24 @@ def _settings_from_flags(
     repository: Annotated[
         str | None, typer.Option(metavar="MODULE:FACTORY", help="A repository of your own.")
     ] = None,
-    threshold: Annotated[
-        list[str] | None,
-        typer.Option(metavar="POOL=SPAN", help="Overrule a pool's threshold, as in interactive=10s."),
+    broker: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Redis or RabbitMQ, to check ages. Default: QMON_BROKER_URL."),
+    ] = None,
+    redis_namespace: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: QMON_REDIS_NAMESPACE, or dramatiq.")
     ] = None,
     config: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The settings file. Default: QMON_CONFIG, or qmon.toml."),
     ] = None,
 ) -> Settings:
-    pools = {}
-    for assignment in threshold or ():
-        pool, equals, span = assignment.partition("=")
-        if not equals:
-            raise SettingsError(f"--threshold takes POOL=SPAN, as in interactive=10s, not {assignment!r}")
-        pools[pool.strip()] = {"threshold": span}
-    given = {"database": database, "repository": repository, "pools": pools or None}
+    given = {
+        "database": database,
+        "repository": repository,
+        "broker_url": broker,
+        "redis_namespace": redis_namespace,
+    }
     return load_settings(given, as_flags=True, config=config)
 
 
@@ -66,11 +72,15 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
 
 @contextmanager
 def opened(settings: Settings) -> Iterator[Repository]:
-    with closing(settings.open_repository()) as repository:
-        try:
-            yield repository
-        except RepositoryUnavailable as error:
-            raise RepositoryUnavailable(settings.explain(error)) from None
+    """It is not closed, since that would wait for a database that hangs. The command's exit does it."""
+    repository = settings.open_repository()
+    # What a dead process left on this host belongs in the report, if this user may write it.
+    with suppress(QmonError):
+        Adopter(folder_for(settings, repository), repository, Clock()).run_if_due(_ADOPTION_SECONDS)
+    try:
+        yield repository
+    except RepositoryUnavailable as error:
+        raise RepositoryUnavailable(settings.explain(error)) from None
 
 
 def run_app(app: typer.Typer, name: str) -> NoReturn:

@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from .rows import Row
+from .rows import DELAYED, MISSING, READY, Row
 
 
 def derive(rows: list[Row]) -> None:
@@ -11,7 +11,10 @@ def derive(rows: list[Row]) -> None:
     redeliveries = _find_redeliveries(ordered)
     for row in ordered:
         row.status = _status(row, redeliveries.get(row.id))
-        row.changed_at = row.finished_at or row.started_at or row.enqueued_at or 0
+        row.place = _place(row) if row.status == "queued" else 0
+        row.changed_at = (
+            row.finished_at or row.started_at or row.missing_since or row.enqueued_at or row.ready_at or 0
+        )
     _number(ordered, redeliveries)
     _link(ordered)
 
@@ -27,7 +30,11 @@ def in_run_order(rows: list[Row]) -> list[Row]:
 
     def position(row: Row) -> tuple[int, int, int]:
         if row.run_id is None:
-            return 1, row.ready_at or 0, row.delivery_id
+            return (
+                int(not row.vanished),
+                max(row.ready_at or 0, starts.get(row.follows, -1) + 1),
+                row.delivery_id,
+            )
         return 0, starts[row.run_id], row.run_id
 
     return sorted(rows, key=position)
@@ -60,12 +67,16 @@ def _ended_before(earlier: Row, later: Row) -> bool:
 def _status(row: Row, redelivery: Row | None) -> str:
     if row.verdict is None:
         if row.run_id is None:
-            return "queued"
-        return "processing" if redelivery is None and row.silent_since is None else "timeout"
+            return "cancelled" if row.vanished else "queued"
+        return "processing" if row.is_open and row.silent_since is None else "timeout"
     if row.verdict == "released" and redelivery is not None and not _ended_before(row, redelivery):
         # A release is no outcome, so the inference that the redelivery caused still stands.
         return "timeout"
     return row.verdict
+
+
+def _place(row: Row) -> int:
+    return MISSING if row.missing_since is not None else DELAYED if row.delayed else READY
 
 
 def _number(ordered: list[Row], redeliveries: dict[int, Row]) -> None:

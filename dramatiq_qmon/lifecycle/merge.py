@@ -1,6 +1,6 @@
 """Copies each record's facts onto the one row they belong to. Order and repeats make no difference."""
 
-from .records import Delivery, Details, Enqueued, Finished, Record, Run, Silenced, Started
+from .records import Delivery, Details, Enqueued, Finished, Promoted, Record, Run, Silenced, Sought, Started
 from .rows import Row
 
 #: New long texts by row id. None removes them.
@@ -15,8 +15,12 @@ def merge(rows: list[Row], record: Record, details: DetailChanges) -> None:
         _merge_start(rows, record, details)
     elif isinstance(record, Finished):
         _merge_finish(rows, record, details)
-    else:
+    elif isinstance(record, Promoted):
+        _merge_promotion(rows, record)
+    elif isinstance(record, Silenced):
         _merge_silence(rows, record)
+    else:
+        _merge_search(rows, record)
 
 
 def _merge_enqueue(rows: list[Row], record: Enqueued, details: DetailChanges) -> None:
@@ -27,11 +31,29 @@ def _merge_enqueue(rows: list[Row], record: Enqueued, details: DetailChanges) ->
             known = True
             if not row.enqueue_seen:
                 _take_producer_times(row, delivery)
+                if row.run_id is None:
+                    set_details(row, record.details, details)
     if not known:
         row = _new_row(delivery.id, delivery)
-        row.enqueue_seen = True
+        row.enqueue_seen = row.clock_checked = True
+        row.published_at = record.published_at
+        row.delayed = record.delayed
         rows.append(row)
         set_details(row, record.details, details)
+
+
+def _merge_promotion(rows: list[Row], record: Promoted) -> None:
+    delivery = record.delivery
+    row = next((row for row in rows if row.delivery_id == delivery.id), None)
+    if row is None:
+        rows.append(row := _new_row(delivery.id, delivery))
+    if row.run_id is None and (row.delayed or record.published_at > (row.published_at or 0)):
+        row.published_at = record.published_at
+        row.ready_at = max(row.ready_at or 0, delivery.ready_at or 0)
+        row.broker_id = delivery.broker_id
+        row.broker_message_id = delivery.broker_message_id
+        row.delayed = row.vanished = False
+        row.missing_since = None
 
 
 def _merge_start(rows: list[Row], record: Started, details: DetailChanges) -> None:
@@ -56,7 +78,8 @@ def _merge_finish(rows: list[Row], record: Finished, details: DetailChanges) -> 
     row.peak_rss_bytes = outcome.peak_rss_bytes
     row.peak_rss_growth_bytes = outcome.peak_rss_growth_bytes
     row.exception_class = outcome.exception_class
-    row.silent_since = None
+    row.silent_since = row.missing_since = row.broker_message_id = None
+    row.vanished = False
     set_details(row, record.details, details)
     if record.retry is not None:
         _merge_enqueue(rows, record.retry, details)
@@ -66,6 +89,15 @@ def _merge_silence(rows: list[Row], record: Silenced) -> None:
     for row in rows:
         if row.run_id == record.run_id and row.verdict is None:
             row.silent_since = record.last_seen_at
+
+
+def _merge_search(rows: list[Row], record: Sought) -> None:
+    for row in rows:
+        judged = (row.id, row.run_id, row.published_at) == (record.row_id, record.run_id, record.published_at)
+        # A row that was found in the meantime does not vanish.
+        if judged and row.is_open and (row.missing_since is not None or not record.vanished):
+            row.missing_since = record.missing_since and (row.missing_since or record.missing_since)
+            row.vanished = record.vanished
 
 
 def _row_of_run(rows: list[Row], delivery: Delivery, run: Run) -> Row:
@@ -94,6 +126,7 @@ def _row_of_run(rows: list[Row], delivery: Delivery, run: Run) -> Row:
     row.pid = run.pid
     row.started_at = run.started_at
     row.redelivered = run.redelivered
+    row.time_limit_us = run.time_limit_us
     rows.append(row)
     return row
 
@@ -110,6 +143,9 @@ def _new_row(row_id: int, delivery: Delivery) -> Row:
         delivery.follows,
         delivery.prior_runs,
         delivery.parent_job_id,
+        delivery.clock_checked,
+        delivery.broker_id,
+        delivery.broker_message_id,
         delivery.hidden,
         delivery.display_name,
         delivery.tags,
@@ -118,9 +154,13 @@ def _new_row(row_id: int, delivery: Delivery) -> Row:
 
 def _take_producer_times(row: Row, source: Delivery | Row) -> None:
     """They beat the times in the stamp, which may predate the producer's first clock correction."""
-    row.enqueue_seen = True
+    row.enqueue_seen = row.clock_checked = True
     row.enqueued_at = source.enqueued_at
-    row.ready_at = source.ready_at
+    if source.ready_at == source.enqueued_at:
+        row.ready_at = source.ready_at
+    else:
+        # A delay ends when the promoting worker's clock says so, which the stamp may know better.
+        row.ready_at = max(row.ready_at or 0, source.ready_at or 0)
 
 
 def set_details(row: Row, new: Details | None, details: DetailChanges) -> None:

@@ -24,6 +24,12 @@ class Delivery(Struct, array_like=True, gc=False):
     #: How many runs lead to this message through `follows`.
     prior_runs: int = 0
     parent_job_id: str | None = None
+    #: The times are known to be on the database's clock.
+    clock_checked: bool = True
+    #: See `BrokerAddress.id`. 0 for an inline run.
+    broker_id: int = 0
+    #: What the broker calls this message, where it has such a name.
+    broker_message_id: str | None = None
     #: Set by `monitor=False`.
     hidden: bool = False
     display_name: str | None = None
@@ -41,6 +47,7 @@ class Run(Struct, array_like=True, gc=False):
     started_at: int
     #: The broker said that it had handed this message out before. Only RabbitMQ does.
     redelivered: bool = False
+    time_limit_us: int | None = None
 
 
 class Outcome(Struct, array_like=True, gc=False):
@@ -68,6 +75,10 @@ class Details(Struct, array_like=True, gc=False):
 
 class Enqueued(Struct, array_like=True, gc=False, tag=1):
     delivery: Delivery
+    #: When the broker had taken it.
+    published_at: int
+    #: It went to a delay queue.
+    delayed: bool
     details: Details | None = None
 
 
@@ -94,8 +105,30 @@ class Silenced(Struct, array_like=True, gc=False, tag=4):
     last_seen_at: int
 
 
-Record = Enqueued | Started | Finished | Silenced
+class Promoted(Struct, array_like=True, gc=False, tag=5):
+    """A worker moved a due message from its delay queue to the end of its real queue."""
+
+    delivery: Delivery
+    published_at: int
+
+
+class Sought(Struct, array_like=True, gc=False, tag=6):
+    """Whether the broker or a worker still has an open row's message. Any later record overrules it."""
+
+    job_id: str
+    row_id: int
+    #: These two say which state of the row was judged.
+    run_id: int | None
+    published_at: int | None
+    #: None when the message was found after all.
+    missing_since: int | None
+    #: It has been missing for so long that the row is closed.
+    vanished: bool = False
+
+
+Record = Enqueued | Started | Finished | Silenced | Promoted | Sought
+_FINDINGS = (Silenced, Sought)
 
 
 def job_id_of(record: Record) -> str:
-    return record.job_id if isinstance(record, Silenced) else record.delivery.job_id
+    return record.job_id if isinstance(record, _FINDINGS) else record.delivery.job_id

@@ -6,6 +6,9 @@ from msgspec import Struct
 
 Status = Literal["queued", "processing", "completed", "failed", "timeout", "skipped", "cancelled"]
 
+#: Where the message of a row that has not started should be. Other rows have the place 0.
+READY, DELAYED, MISSING = 1, 2, 3
+
 
 class Row(Struct, array_like=True, gc=False):
     """Flat, with only `int`, `bool`, `str` and `None` values. Most fields are those of the records.
@@ -25,11 +28,19 @@ class Row(Struct, array_like=True, gc=False):
     follows: int | None
     prior_runs: int
     parent_job_id: str | None
+    clock_checked: bool
+    broker_id: int
+    broker_message_id: str | None
     hidden: bool
     display_name: str | None
     tags: str | None
     #: The producer's own record has arrived.
     enqueue_seen: bool = False
+    #: When it joined the broker's queue that it is in, and whether that is a delay queue.
+    published_at: int | None = None
+    delayed: bool = False
+    missing_since: int | None = None
+    vanished: bool = False
 
     run_id: int | None = None
     process_id: int | None = None
@@ -37,6 +48,7 @@ class Row(Struct, array_like=True, gc=False):
     pid: int | None = None
     started_at: int | None = None
     redelivered: bool = False
+    time_limit_us: int | None = None
     #: The record of the start has arrived. False for a row that only its outcome restored.
     start_seen: bool = False
 
@@ -53,6 +65,7 @@ class Row(Struct, array_like=True, gc=False):
 
     # Derived from all rows of the job.
     status: str = "queued"
+    place: int = 0
     attempt_id: int = 0
     attempt: int = 1
     releases: int = 0
@@ -67,7 +80,7 @@ class Row(Struct, array_like=True, gc=False):
     @property
     def is_open(self) -> bool:
         """The broker should still hold this row's message."""
-        return self.verdict is None and not self.superseded
+        return self.verdict is None and not self.superseded and not self.vanished
 
     @property
     def is_shown(self) -> bool:
@@ -75,7 +88,7 @@ class Row(Struct, array_like=True, gc=False):
 
     @property
     def inferred(self) -> bool:
-        return self.status == "timeout" and self.verdict != "timeout"
+        return self.status in ("timeout", "cancelled") and self.verdict != self.status
 
     @property
     def dead(self) -> bool:

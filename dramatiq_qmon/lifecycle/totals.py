@@ -21,6 +21,7 @@ SUM = "sum"
 
 DECLARED = "declared"
 QUEUED = "queued"
+STARTS = "starts"
 ATTEMPTS = "attempts"
 RELEASES = "releases"
 DEAD_LETTERS = "dead_letters"
@@ -45,13 +46,22 @@ class Total(NamedTuple):
         return Total(self.value + amount, max(self.peak, self.value + amount))
 
 
+def lane_label(place: int, broker_id: int) -> str:
+    """The label under which queued rows are counted."""
+    return f"{place}:{broker_id}"
+
+
 def add_rows(amounts: Amounts, rows: Iterable[Row], sign: int) -> None:
     for row in rows:
         queue = row.queue_name
         if row.run_id is None:
-            amounts[QUEUED, queue, "", ""] += sign
+            if row.place:
+                amounts[QUEUED, queue, "", lane_label(row.place, row.broker_id)] += sign
             continue
-        if row.start_seen and (wait := row.wait_us) is not None:
+        if row.start_seen:
+            amounts[STARTS, queue, "", ""] += sign
+        # A wait from a clock that may be wrong is held back, since a counter could not take it back.
+        if row.start_seen and row.clock_checked and (wait := row.wait_us) is not None:
             amounts[WAIT, queue, "", BUCKET_LABELS[bisect_left(_BOUNDS, wait)]] += sign
             amounts[WAIT, queue, "", SUM] += sign * wait
         if row.verdict is None:

@@ -1,10 +1,12 @@
-"""An application tells the repository its actors and pools, so that readers need no copy of them."""
+"""An application tells the repository its actors, pools and brokers, so that readers need no copy of them."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
 
 from msgspec import Struct
 
+from ..brokers.address import BrokerAddress
+from ..ids import format_id
 from ..lifecycle import totals
 from ..pools.table import Cell, PoolTable
 from ..storage import Changes, Repository
@@ -18,6 +20,13 @@ class _DeclaredCell(Struct, array_like=True):
     value: Any
 
 
+class DeclaredBroker(Struct, frozen=True):
+    address: BrokerAddress
+    #: That of the process which declared it last. See `witness_of`.
+    witness: str | None
+
+
+_BROKERS = Notes("broker", DeclaredBroker)
 _POOLS = Notes("pools", list[_DeclaredCell])
 
 
@@ -28,6 +37,14 @@ def declare_actors(repository: Repository, actors: Collection[tuple[str, str]]) 
         changes.amounts[totals.DECLARED, queue_name, actor_name, ""] = 0
     with repository.transaction([]):
         repository.write(changes)
+
+
+def declare_broker(repository: Repository, broker: DeclaredBroker) -> None:
+    _BROKERS.write(repository, broker, format_id(broker.address.id))
+
+
+def read_broker(repository: Repository, broker_id: int) -> DeclaredBroker | None:
+    return _BROKERS.read(repository, format_id(broker_id))
 
 
 def declare_pools(repository: Repository, cells: Sequence[Cell], configured_at: int) -> None:

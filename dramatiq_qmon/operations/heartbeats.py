@@ -8,16 +8,27 @@ from .notes import Notes
 class QueueLoad(Struct, omit_defaults=True):
     """One process's part in one queue."""
 
+    broker_id: int = 0
+    #: See `witness_of`.
+    witness: str | None = None
+    consumers: int = 0
     #: The threads that take this queue's jobs, whichever queue they are working on.
     threads: int = 0
     busy_threads: int = 0
     running: int = 0
-    #: Jobs that were prefetched and wait for a thread.
+    #: How many jobs were prefetched and wait for a thread.
     held: int = 0
-    #: Held jobs without a stamp, which have no row yet.
-    held_untracked: int = 0
-    #: When the oldest held job was first seen. It began to wait no later.
-    held_since: int | None = None
+    #: The delivery id of each, up to a limit, and when it was first seen.
+    held_since: list[tuple[int, int]] = []
+    #: The same for the latest of them that cannot have overtaken an earlier message.
+    front: tuple[int, int] | None = None
+    #: All the jobs that it has received so far.
+    taken: int = 0
+    #: How many delayed messages it keeps, and when it will promote the first.
+    delayed: int = 0
+    next_due: int | None = None
+    #: It has stood idle, so nothing that was ready before this time is left in the broker's queue.
+    drained_at: int | None = None
 
 
 class Heartbeat(Struct):

@@ -1,15 +1,19 @@
 """Duties that any worker or exporter takes on. A lease in the repository gives each round to one of them."""
 
 import time
+from collections.abc import Callable
 
 from msgspec import Struct
 
 from ..durations import SECOND
 from ..settings import Settings
 from ..storage import Changes, ReportRepository, Repository
+from .ages import Observer
 from .notes import Notes
+from .origins import forget_strangers
 from .pruning import prune_hidden
 from .silence import infer_from_silence
+from .vanishing import INSPECTION, Marker, close_vanished
 
 #: Rounds in one silence timeout: every 2 s by default.
 _ROUNDS_PER_TIMEOUT = 30
@@ -31,27 +35,36 @@ class Housekeeper:
         self._repository = repository
         self._settings = settings
         self._interval = settings.silence_timeout / _ROUNDS_PER_TIMEOUT
+        #: The time that one duty gets, so that this thread's heartbeats go on.
+        self._share = min(self._interval, 1) / 2
         self._due = 0.0
+        self._observer = Observer(repository, settings, with_totals=False)
+        self._marker = Marker(repository)
 
-    def run_if_due(self) -> bool:
-        """Say whether a round was due, whoever took it."""
-        if time.monotonic() < self._due:
-            return False
-        self._due = time.monotonic() + self._interval
-        if (lease := self._take_lease()) is not None:
-            self._run(lease)
-        return True
+    def run_if_due(self) -> None:
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + self._interval
+            if (lease := self._take_lease()) is not None:
+                self._run(lease)
 
     def _run(self, lease: _Lease) -> None:
-        silent_before = lease.taken_at - round(self._settings.silence_timeout * SECOND)
+        repository, settings, now = self._repository, self._settings, lease.taken_at
+        silent_before = now - round(settings.silence_timeout * SECOND)
         if lease.watched_since <= silent_before:
-            infer_from_silence(self._repository, silent_before)
-        if isinstance(self._repository, ReportRepository):
-            before = lease.taken_at - round(self._settings.keep_hidden * SECOND)
-            # Half a round at most, so that this thread's heartbeats go on.
-            deadline = time.monotonic() + self._interval / 2
-            while prune_hidden(self._repository, before) and time.monotonic() < deadline:
-                pass
+            infer_from_silence(repository, silent_before, now - round(settings.vanish_timeout * SECOND))
+            forget_strangers(repository, now)
+            inspection = INSPECTION.read(repository)
+            if inspection is None or inspection.at < silent_before:
+                self._observer.observe()
+                self._marker.mark(self._observer.findings, now, self._share)
+            self._repeat(lambda: close_vanished(repository, settings, now))
+        if isinstance(repository, ReportRepository):
+            self._repeat(lambda: prune_hidden(repository, now - round(settings.keep_hidden * SECOND)))
+
+    def _repeat(self, batch: Callable[[], int]) -> None:
+        deadline = time.monotonic() + self._share
+        while batch() and time.monotonic() < deadline:
+            pass
 
     def _take_lease(self) -> _Lease | None:
         with self._repository.transaction([_LEASE.lock()]):

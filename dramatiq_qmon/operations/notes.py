@@ -29,3 +29,10 @@ class Notes(Generic[T]):
 
     def put(self, changes: Changes, value: T | None, name: str = "") -> None:
         changes.notes[self._kind, name] = None if value is None else msgspec.json.encode(value).decode()
+
+    def write(self, repository: Repository, value: T | None, name: str = "") -> None:
+        """In a transaction of its own."""
+        changes = Changes()
+        self.put(changes, value, name)
+        with repository.transaction([self.lock(name)]):
+            repository.write(changes)

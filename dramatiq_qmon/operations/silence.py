@@ -7,7 +7,8 @@ from .heartbeats import HEARTBEATS
 from .storing import storing
 
 
-def infer_from_silence(repository: Repository, silent_before: int) -> None:
+def infer_from_silence(repository: Repository, silent_before: int, forget_before: int) -> None:
+    """A silent process's last heartbeat is kept for longer, since it says which jobs that process held."""
     # Rows first: a run that ends between the two reads then has an outcome, which no inference replaces.
     running = repository.read_running_rows()
     heartbeats = HEARTBEATS.read_all(repository)
@@ -17,7 +18,11 @@ def infer_from_silence(repository: Repository, silent_before: int) -> None:
         last_seen_at = max(row.started_at or 0, heartbeat.seen_at if heartbeat else 0)
         if row.run_id is not None and row.silent_since is None and last_seen_at < silent_before:
             records.append(Silenced(row.job_id, row.run_id, last_seen_at))
-    gone = [name for name, heartbeat in heartbeats.items() if heartbeat.seen_at < silent_before]
+    gone = [
+        name
+        for name, heartbeat in heartbeats.items()
+        if heartbeat.seen_at < min(silent_before, forget_before)
+    ]
     if records or gone:
         with storing(repository, records, [HEARTBEATS.lock(name) for name in gone]) as changes:
             for name in gone:

@@ -2,20 +2,25 @@
 
 import inspect
 import logging
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from dramatiq import Actor, Message
+from dramatiq import Actor, Broker, Message
 from dramatiq.common import q_name
+from dramatiq.middleware import TimeLimit
 
+from ..durations import from_milliseconds
 from ..lifecycle.records import Delivery, Details
+from ..lifecycle.stamp import Stamp
 from ..settings import Settings
 from ..text import printable, storable_name
-from .arguments import NO_ARGUMENTS, describe_arguments
+from .arguments import NO_ARGUMENTS, describe_arguments, find_secrets
 from .secrets import Secrets, secret_name_test
-from .stamp import Stamp
+from .signatures import Signature
 
 OPTIONS = frozenset({"display_name", "tags", "monitor"})
 
@@ -28,7 +33,7 @@ logger = logging.getLogger("dramatiq_qmon")
 @dataclass
 class Profile:
     actor: Actor[Any, Any]
-    parameter_names: Sequence[str] | None
+    signature: Signature
     #: It runs on the event loop's thread, where its CPU cannot be told from other jobs'.
     is_async: bool
     has_options: bool
@@ -41,19 +46,18 @@ class Actors:
         self._is_secret_name = secret_name_test(settings.secret_names)
 
     def declare(self, actor: Actor[Any, Any]) -> None:
-        self.profiles[actor.actor_name] = Profile(
-            actor,
-            _parameter_names(actor.fn),
-            is_async=inspect.iscoroutinefunction(getattr(actor.fn, "__wrapped__", None)),
-            has_options=not OPTIONS.isdisjoint(actor.options),
-        )
+        is_async = inspect.iscoroutinefunction(getattr(actor.fn, "__wrapped__", None))
+        signature = Signature(actor.fn, self._is_secret_name, is_async=is_async)
+        has_options = not OPTIONS.isdisjoint(actor.options)
+        self.profiles[actor.actor_name] = Profile(actor, signature, is_async, has_options)
 
     def declared(self) -> set[tuple[str, str]]:
         """Each actor's queue and name."""
         actors = [profile.actor for profile in list(self.profiles.values())]
         return {(storable_name(actor.queue_name), storable_name(actor.actor_name)) for actor in actors}
 
-    def delivery(self, message: Message[Any], job_id: str, stamp: Stamp) -> Delivery:
+    def delivery(self, message: Message[Any], job_id: str, stamp: Stamp, broker_id: int) -> Delivery:
+        redis_id = message.options.get("redis_message_id")
         delivery = Delivery(
             stamp.delivery_id,
             job_id,
@@ -64,11 +68,28 @@ class Actors:
             stamp.follows,
             stamp.prior_runs,
             stamp.parent_job_id and storable_name(stamp.parent_job_id),
+            stamp.clock_checked,
+            broker_id,
+            redis_id and storable_name(redis_id),
         )
         profile = self.profiles.get(message.actor_name)
         if (profile and profile.has_options) or not OPTIONS.isdisjoint(message.options):
             self._apply_options(delivery, message, profile)
         return delivery
+
+    def time_limit(self, broker: Broker, message: Message[Any]) -> int | None:
+        """As Dramatiq's `TimeLimit` works it out."""
+        if (profile := self.profiles.get(message.actor_name)) is None:
+            return None
+        for middleware in broker.middleware:
+            if isinstance(middleware, TimeLimit):
+                limit = message.options.get("time_limit") or profile.actor.options.get(
+                    "time_limit", middleware.time_limit
+                )
+                return (
+                    from_milliseconds(limit) if isinstance(limit, int | float) and limit != math.inf else None
+                )
+        return None
 
     def arguments(self, message: Message[Any]) -> tuple[Details | None, Secrets]:
         """The arguments as they may be stored, and the secrets among them."""
@@ -84,9 +105,17 @@ class Actors:
             details = None
         return details, secrets
 
-    def _names_of(self, actor_name: str) -> Sequence[str] | None:
+    def add_secrets_of_options(self, message: Message[Any], secrets: Secrets) -> None:
+        """Options hold the later stages of a pipeline, and a group's callbacks."""
+        with suppress(Exception):
+            options = {name: value for name, value in message.options.items() if name != "traceback"}
+            find_secrets(options, self._names_of, secrets)
+
+    def _names_of(
+        self, actor_name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Iterable[str] | None:
         profile = self.profiles.get(actor_name)
-        return profile.parameter_names if profile else None
+        return profile.signature.names(args, kwargs) if profile else None
 
     def _apply_options(self, delivery: Delivery, message: Message[Any], profile: Profile | None) -> None:
         options = (profile.actor.options if profile else {}) | message.options
@@ -115,17 +144,3 @@ class Actors:
 def _label(value: object, secrets: Secrets) -> str:
     text = printable(secrets.scrub(str(value)[: 20 * _LABEL_LIMIT])[: _LABEL_LIMIT + 1])
     return text if len(text) <= _LABEL_LIMIT else text[: _LABEL_LIMIT - 1] + "…"
-
-
-def _parameter_names(function: Any) -> Sequence[str] | None:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return None
-    positional = [p for p in parameters if p.kind not in (p.KEYWORD_ONLY, p.VAR_KEYWORD)]
-    # A bare `*args` is usually a decorator that hides the real names.
-    if not positional or (
-        positional[0].kind is inspect.Parameter.VAR_POSITIONAL and positional[0].name == "args"
-    ):
-        return None
-    return [parameter.name for parameter in positional]

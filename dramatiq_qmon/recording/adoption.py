@@ -2,8 +2,8 @@
 
 import time
 
+from ..operations.clock import Clock
 from ..storage import Repository
-from .clock import Clock
 from .journal.folder import Folder
 from .journal.reading import Orphan, UnknownFormat
 from .transfer import Transfer
@@ -25,6 +25,7 @@ class Adopter:
         deadline = time.monotonic() + seconds
         for claim in self._folder.claim_orphans():
             try:
+                self._clock.check_if_due(self._repository)
                 transfer = Transfer(Orphan(claim), self._repository, self._clock, resume=True)
                 while not transfer.step():
                     if time.monotonic() > deadline:

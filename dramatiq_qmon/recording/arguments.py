@@ -15,20 +15,23 @@ import msgspec
 
 from ..lifecycle.records import Details
 from ..text import CUT_MARK, storable
-from .secrets import MASK, Secrets, remove
+from .secrets import MASK, Secrets, remover
 
 ARGUMENTS_LIMIT = 64 * 1024
 NO_ARGUMENTS = Details('{"args":[],"kwargs":{}}', True)
 NOT_STORED = "[not stored: unknown signature]"
 
+#: Each secret has to be sought in all other arguments, inside the job's time limit.
+_MOST_SECRETS = 32
+_TOO_MANY_SECRETS = Details('{"args":["[not stored: too many secrets]"],"kwargs":{}}')
 _DEEPEST = 32
 #: How many values past the cut, or inside a masked one, are still searched for secrets.
 _SEARCH_LIMIT = 5000
 #: Types whose `str` is short and holds no other object. Any other `repr` could be huge or hold secrets.
 _PLAIN_TYPES = (UUID, Decimal, date, time, timedelta, PurePath, Enum, float)
 
-#: The names of an actor's positional parameters, the last one repeating. None if they are unknown.
-ParameterNames = Callable[[str], Sequence[str] | None]
+#: The parameter name of each positional argument of a call to an actor. None if they are unknown.
+ParameterNames = Callable[[str, Sequence[Any], Mapping[str, Any]], Iterable[str] | None]
 
 
 def describe_arguments(
@@ -43,19 +46,24 @@ def describe_arguments(
     while True:
         copier = _Copier(names_of, secrets, budget)
         copy = copier.call(actor_name, args, kwargs, 0)
+        if len(secrets.values) > _MOST_SECRETS:
+            return _TOO_MANY_SECRETS
         data = msgspec.json.encode(copy)
         if secrets.values:
             # The same value may stand under an innocent name, as in a callback's error text.
-            text = data.decode()
-            leaks = [
-                s for s in secrets.spellings() if msgspec.json.encode(storable(s)).decode()[1:-1] in text
-            ]
-            if leaks:
-                data = msgspec.json.encode({part: _without(leaks, values) for part, values in copy.items()})
+            spellings = map(storable, secrets.spellings())
+            if leaks := [text for text in spellings if msgspec.json.encode(text)[1:-1] in data]:
+                remove = remover(leaks)
+                data = msgspec.json.encode({part: _without(remove, values) for part, values in copy.items()})
         if len(data) <= ARGUMENTS_LIMIT:
             return Details(data.decode(), copier.whole and not secrets.values)
         # The budget counts characters, and escapes take more bytes than that.
         budget = int(budget * 0.95 * ARGUMENTS_LIMIT / len(data))
+
+
+def find_secrets(value: Any, names_of: ParameterNames, secrets: Secrets) -> None:
+    """Add the secrets in a value that is not stored."""
+    _Copier(names_of, secrets, ARGUMENTS_LIMIT)._value(value, 0)
 
 
 class _Copier:
@@ -69,14 +77,13 @@ class _Copier:
     def call(
         self, actor_name: str, args: Sequence[Any], kwargs: Mapping[str, Any], depth: int
     ) -> dict[str, Any]:
-        names = self._names_of(actor_name)
-        if names is None and args:
+        if (names := self._names_of(actor_name, args, kwargs)) is not None:
+            positional = [copy for _, copy in self._items(zip(names, args, strict=False), depth)]
+        elif positional := [NOT_STORED] if args else []:
+            # Any of the texts may be a password. Numbers are left, or no error would keep its ids.
             self.whole = False
-            self._search([(None, args)], masked=depth > 0)
-            positional = [NOT_STORED]
-        else:
-            padded = chain(names, repeat(names[-1])) if names else repeat(None)
-            positional = [copy for _, copy in self._items(zip(padded, args, strict=False), depth)]
+            self._search(((None, value) for value in args[:16] if isinstance(value, str)), masked=True)
+            self._search([(None, args)], masked=False)
         return {"args": positional, "kwargs": self._mapping(kwargs, depth)}
 
     def _items(self, pairs: Iterable[tuple[Any, Any]], depth: int) -> list[tuple[Any, Any]]:
@@ -89,7 +96,7 @@ class _Copier:
                 copies.append((CUT_MARK, CUT_MARK))
                 break
             self._budget -= 2
-            if type(name) is str and value is not None and self._secrets.is_secret_name(name):
+            if name is not None and self._secrets.is_secret(name, value):
                 self.whole = False
                 self._search([(None, value)], masked=True)
                 copies.append((name, MASK))
@@ -167,13 +174,13 @@ class _Copier:
             # Each call gets a few, so that one huge argument does not hide the password after it.
             for name, value in islice(pairs, max(self._search_budget, 16)):
                 self._search_budget -= 1
-                secret = inside_mask or (isinstance(name, str) and self._secrets.is_secret_name(name))
+                secret = inside_mask or self._secrets.is_secret(name, value)
                 if isinstance(value, str | bytes):
                     start = value[: ARGUMENTS_LIMIT if secret else 2048]
                     text = start if isinstance(start, str) else start.decode(errors="replace")
                     self._secrets.mask_urls(text)
                     if secret:
-                        self._secrets.values.add(text)
+                        self._secrets.add(text)
                 elif isinstance(value, (int, *_PLAIN_TYPES)):
                     if (
                         secret
@@ -207,12 +214,9 @@ def _is_message(value: Mapping[Any, Any]) -> bool:
     )
 
 
-def _without(spellings: list[str], value: Any) -> Any:
+def _without(remove: Callable[[str], str], value: Any) -> Any:
     if isinstance(value, list):
-        return [_without(spellings, item) for item in value]
+        return [_without(remove, item) for item in value]
     if isinstance(value, dict):
-        return {_without(spellings, key): _without(spellings, item) for key, item in value.items()}
-    if isinstance(value, str):
-        for spelling in spellings:
-            value = remove(storable(spelling), value)
-    return value
+        return {remove(key): _without(remove, item) for key, item in value.items()}
+    return remove(value) if isinstance(value, str) else value

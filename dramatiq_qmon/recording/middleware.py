@@ -1,7 +1,6 @@
 """The middleware that users add."""
 
 from collections.abc import Callable, Mapping
-from contextvars import ContextVar
 from os import PathLike
 from typing import Any, Literal, cast
 
@@ -11,15 +10,10 @@ from ..lifecycle.attempt import Attempt
 from ..operations import jobs
 from ..settings import load_settings
 from ..storage import Repository
-from ..text import storable_name
 from .actors import OPTIONS
-from .recorder import Recorder, current_run, current_worker
-from .runs import ActiveRun
-from .stamp import read_stamp
-
-_RUN = "_qmon_run"
-#: Set on the threads that move due messages from a delay queue to their real one.
-_promotes: ContextVar[bool] = ContextVar("qmon_promotes", default=False)
+from .recorder import RUN, Recorder
+from .runs import ActiveRun, current_run, current_worker
+from .sending import after_publishing, before_delaying, before_publishing
 
 
 class QueueMonitor(Middleware):
@@ -88,16 +82,15 @@ class QueueMonitor(Middleware):
         """
         if not self._enabled:
             return self._call(message)
-        active = self._recorder.begin(message)
-        self._recorder.track(active, None)
-        outer = current_run.set(active)
+        outer = current_run.get()
+        active = self._recorder.begin_inline(message)
         try:
             return self._call(message)
         except BaseException as exception:
             active.exception = exception
             raise
         finally:
-            current_run.reset(outer)
+            current_run.set(outer)
             self._recorder.finish(active, rejected=False)
 
     @property
@@ -108,21 +101,23 @@ class QueueMonitor(Middleware):
         self._recorder.actors.declare(actor)
 
     def before_enqueue(self, broker: Broker, message: Message[Any], delay: int | None) -> None:
-        if self._enabled and not _is_promotion(message, delay):
-            self._recorder.stamp(message, delay)
+        if self._enabled:
+            before_publishing(self._recorder.shipper or self._recorder.start(), message, delay)
 
     def after_enqueue(self, broker: Broker, message: Message[Any], delay: int | None) -> None:
-        if self._enabled and not _is_promotion(message, delay):
-            self._recorder.published(message)
+        if self._enabled:
+            shipper = self._recorder.shipper or self._recorder.start()
+            after_publishing(
+                shipper, self._recorder.actors, broker, message, delay, self.settings.keep_arguments
+            )
 
     def before_delay_message(self, broker: Broker, message: MessageProxy) -> None:
         if self._enabled:
-            _promotes.set(True)
-            self._recorder.stamp_delayed(message._message)
+            before_delaying(message._message)
 
     def before_process_message(self, broker: Broker, message: MessageProxy) -> None:
-        if self._enabled and _RUN not in vars(message):
-            self._begin(message)
+        if self._enabled and RUN not in vars(message):
+            self._recorder.begin(broker, message)
 
     def after_process_message(
         self,
@@ -134,28 +129,32 @@ class QueueMonitor(Middleware):
     ) -> None:
         # An interrupt that lands in this hook costs the job its retry, so all real work waits for the ack.
         if self._enabled:
-            active = vars(message).get(_RUN) or self._begin(message)
+            active = vars(message).get(RUN) or self._recorder.begin(broker, message, in_time=False)
             active.stop_clocks()
             active.exception = exception
 
     def after_skip_message(self, broker: Broker, message: MessageProxy) -> None:
         if self._enabled:
-            active = vars(message).get(_RUN) or self._begin(message)
+            active = vars(message).get(RUN) or self._recorder.begin(broker, message, in_time=False)
             active.skipped = True
 
     def before_ack(self, broker: Broker, message: MessageProxy) -> None:
         # The acknowledgement of a delayed copy has no run.
-        if (active := vars(message).get(_RUN)) is not None:
+        if (active := vars(message).get(RUN)) is not None:
             self._settle(active, rejected=False)
 
     def before_nack(self, broker: Broker, message: MessageProxy) -> None:
-        if (active := vars(message).get(_RUN)) is not None:
+        if (active := vars(message).get(RUN)) is not None:
             self._settle(active, rejected=True)
         elif self._enabled:
-            active = self._begin(message)
+            active = self._recorder.begin(broker, message, in_time=False)
             if message.actor_name not in broker.actors:
                 active.exception = ActorNotFound(message.actor_name)
             self._settle(active, rejected=True, ran=False)
+
+    def after_process_boot(self, broker: Broker) -> None:
+        # Only this starts the thread that enforces them, so a `Worker` made in code has no time limits.
+        self._recorder.has_time_limits = True
 
     def before_worker_boot(self, broker: Broker, worker: Worker) -> None:
         if self._enabled and worker not in (workers := self._recorder.start().workload.workers):
@@ -171,12 +170,6 @@ class QueueMonitor(Middleware):
             shipper.workload.workers.remove(worker)
             shipper.sign_off()
 
-    def _begin(self, message: MessageProxy) -> ActiveRun:
-        active = vars(message)[_RUN] = self._recorder.begin(message._message, message)
-        current_run.set(active)
-        self._recorder.track(active, current_worker.get())
-        return active
-
     def _settle(self, active: ActiveRun, *, rejected: bool, ran: bool = True) -> None:
         # Dramatiq fires this hook again for each try while the broker is away.
         if active.proxy is not None:
@@ -188,12 +181,3 @@ class QueueMonitor(Middleware):
         if (profile := self._recorder.actors.profiles.get(message.actor_name)) is None:
             raise ActorNotFound(message.actor_name)
         return cast(Callable[..., Any], profile.actor)(*message.args, **message.kwargs)
-
-
-def _is_promotion(message: Message[Any], delay: int | None) -> bool:
-    """A due message keeps its stamp: it is the same delivery, which has waited since its due time."""
-    return (
-        delay is None
-        and _promotes.get()
-        and read_stamp(message, storable_name(message.message_id)) is not None
-    )

@@ -3,9 +3,10 @@
 import resource
 import sys
 import time
+from contextvars import ContextVar
 from typing import Any
 
-from dramatiq import RateLimitExceeded, Retry
+from dramatiq import Message, RateLimitExceeded, Retry, Worker
 from dramatiq.middleware import Shutdown, SkipMessage, TimeLimitExceeded
 
 from ..lifecycle.records import Delivery, Details, Enqueued, Outcome, Run, Verdict
@@ -28,6 +29,7 @@ class ActiveRun:
         "delivery",
         "ended",
         "exception",
+        "message",
         "proxy",
         "retry",
         "run",
@@ -35,20 +37,13 @@ class ActiveRun:
         "skipped",
     )
 
-    def __init__(
-        self,
-        delivery: Delivery,
-        run: Run,
-        arguments: Details | None,
-        secrets: Secrets,
-        proxy: Any,
-        *,
-        own_thread: bool,
-    ) -> None:
+    def __init__(self, message: Message[Any], proxy: Any, delivery: Delivery, run: Run) -> None:
+        self.message = message
         self.delivery = delivery
         self.run = run
-        self.arguments = arguments
-        self.secrets = secrets
+        self.arguments: Details | None = None
+        #: None until the arguments have been read.
+        self.secrets: Secrets | None = None
         self.exception: BaseException | None = None
         self.skipped = False
         self.retry: Enqueued | None = None
@@ -56,6 +51,11 @@ class ActiveRun:
         self.proxy = proxy
         #: The CPU and monotonic clocks at the first finishing event.
         self.ended: tuple[int, int] | None = None
+        self._rss_at_start = 0
+        self._started = time.monotonic_ns()
+        self._cpu_at_start: int | None = None
+
+    def start_clocks(self, *, own_thread: bool) -> None:
         self._rss_at_start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         self._started = time.monotonic_ns()
         self._cpu_at_start = time.thread_time_ns() if own_thread else None
@@ -86,7 +86,7 @@ class ActiveRun:
             peak_rss = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
             outcome.duration_us = elapsed
             outcome.peak_rss_bytes = peak_rss * _RSS_UNIT
-            outcome.peak_rss_growth_bytes = (peak_rss - self._rss_at_start) * _RSS_UNIT
+            outcome.peak_rss_growth_bytes = (peak_rss - (self._rss_at_start or peak_rss)) * _RSS_UNIT
             if self._cpu_at_start is not None:
                 outcome.cpu_us = (cpu_at_end - self._cpu_at_start) // 1000
         return outcome
@@ -102,3 +102,8 @@ class ActiveRun:
         if isinstance(exception, _RELEASING) and self.retry is not None and not rejected:
             return "released"
         return "failed"
+
+
+#: Context variables follow a job into its greenlet or coroutine, which thread locals would not.
+current_run: ContextVar[ActiveRun | None] = ContextVar("qmon_current_run", default=None)
+current_worker: ContextVar[Worker | None] = ContextVar("qmon_current_worker", default=None)

@@ -25,6 +25,9 @@ _URL_PARAMETER = re.compile(r"(?<=[?&;#])([\w.-]{1,64})=([^\s&;#'\"]+)")
 #: A shorter secret is removed only where it stands alone, or it would riddle the text.
 _SHORT = 6
 _LONGEST_NAME = 200
+#: Numbers under these names are amounts, such as a language model's `max_tokens`.
+_AMOUNT = re.compile(r"tokens|token_?(count|limit|budget)", re.IGNORECASE)
+_SCHEME = re.compile(r"(?:Bearer|Basic|Token) +(\S+)", re.IGNORECASE)
 
 
 def _letters(name: str) -> str:
@@ -50,27 +53,38 @@ class Secrets:
         self.is_secret_name = is_secret_name
         self.values: set[str] = set()
 
+    def is_secret(self, name: object, value: object) -> bool:
+        if not isinstance(name, str) or value is None or not self.is_secret_name(name):
+            return False
+        return not (isinstance(value, int | float) and _AMOUNT.search(name))
+
+    def add(self, value: str) -> None:
+        self.values.add(value)
+        if header := _SCHEME.fullmatch(value):
+            self.values.add(header[1])
+
     def mask_urls(self, text: str) -> str:
         if "://" not in text:
             return text
         return _URL_PARAMETER.sub(self._mask_parameter, _URL_CREDENTIALS.sub(self._mask_credentials, text))
 
     def scrub(self, text: str) -> str:
-        """Remove each value, also as `repr`, JSON and URLs spell it, and any credentials in URLs."""
+        """Remove each value, and any credentials in URLs."""
         text = self.mask_urls(text)
-        for spelling in self.spellings():
-            text = remove(spelling, text)
-        return text
+        found = [spelling for spelling in self.spellings() if spelling in text]
+        return remover(found)(text) if found else text
 
-    def spellings(self) -> list[str]:
-        """Longest first, so that a secret which contains another goes whole."""
+    def spellings(self) -> set[str]:
+        """Each value, also as `repr`, JSON and URLs spell it."""
         found: set[str] = set()
         for value in filter(None, self.values):
-            data = value.encode(errors="backslashreplace")
-            found.update(
-                (value, repr(value)[1:-1], json.dumps(value)[1:-1], repr(data)[2:-1], quote(data, safe=""))
-            )
-        return sorted(found, key=len, reverse=True)
+            found.add(value)
+            if not (value.isascii() and value.isalnum()):
+                data = value.encode(errors="backslashreplace")
+                found.update(
+                    (repr(value)[1:-1], json.dumps(value)[1:-1], repr(data)[2:-1], quote(data, safe=""))
+                )
+        return found
 
     def _mask_credentials(self, match: re.Match[str]) -> str:
         user, colon, password = match[0].partition(":")
@@ -88,9 +102,16 @@ class Secrets:
         return f"{name}={MASK}"
 
 
-def remove(spelling: str, text: str) -> str:
-    if spelling not in text:
-        return text
-    if len(spelling) >= _SHORT:
-        return text.replace(spelling, MASK)
-    return re.sub(rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])", MASK, text)
+def remover(spellings: Iterable[str]) -> Callable[[str], str]:
+    """Longest first, so that a secret which contains another goes whole."""
+    ordered = sorted(spellings, key=len, reverse=True)
+    long = [spelling for spelling in ordered if len(spelling) >= _SHORT]
+    short = "|".join(re.escape(spelling) for spelling in ordered if len(spelling) < _SHORT)
+    alone = re.compile(rf"(?<![^\W_])(?:{short})(?![^\W_])") if short else None
+
+    def remove(text: str) -> str:
+        for spelling in long:
+            text = text.replace(spelling, MASK)
+        return alone.sub(MASK, text) if alone else text
+
+    return remove

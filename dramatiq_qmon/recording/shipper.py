@@ -1,25 +1,21 @@
 """The one background thread of a process. Only it talks to the repository, so no job ever waits for that."""
 
 import logging
-import os
-import socket
 import time
 from collections.abc import Callable
 
-from ..durations import SECOND, now
 from ..errors import FlushTimeout
 from ..ids import format_id, id_sequence
-from ..operations.declarations import declare_actors, declare_pools
-from ..operations.heartbeats import HEARTBEATS, Heartbeat
+from ..operations.clock import Clock
 from ..operations.housekeeping import Housekeeper
 from ..settings import Settings
-from ..storage import Changes, Repository
-from ..text import storable_name
+from ..storage import Repository
 from .actors import Actors
 from .adoption import Adopter
-from .clock import Clock
+from .announcer import Announcer
 from .journal.folder import folder_for
 from .journal.writing import Journal
+from .pulse import Pulse
 from .threads import native
 from .transfer import Transfer
 from .workload import Workload
@@ -27,7 +23,6 @@ from .workload import Workload
 #: The longest that the end of a process is delayed.
 EXIT_SECONDS = 4.5
 
-_HEARTBEAT_SECONDS = 1
 _LONGEST_RETRY_SECONDS = 2
 _DROP_LOG_SECONDS = 60
 _POLL_SECONDS = 0.002
@@ -43,24 +38,18 @@ class Shipper:
     ) -> None:
         self.ids = id_sequence()
         self.process_id = next(self.ids)
-        self.host = storable_name(socket.gethostname())
-        self.pid = os.getpid()
         self.clock = Clock()
-        self.workload = Workload()
-        self._name = format_id(self.process_id)
+        self.announcer = Announcer(settings, repository, actors, configured_at)
+        self.workload = Workload(self.announcer.brokers, settings.heartbeat_timeout / 2)
         folder = folder_for(settings, repository)
-        self.journal = Journal(self._name, folder)
+        self.journal = Journal(format_id(self.process_id), folder)
+        self._transfer = Transfer(self.journal, repository, self.clock, resume=False)
+        self.pulse = Pulse(self._transfer, self.workload, settings)
 
         self._settings = settings
         self._repository = repository
-        self._actors = actors
-        self._transfer = Transfer(self.journal, repository, self.clock, resume=False)
         self._adopter = Adopter(folder, repository, self.clock)
         self._housekeeper = Housekeeper(repository, settings)
-        self._pools_configured_at = configured_at if settings.pools else None
-        self._declared_actors = 0
-        self._heartbeat: Heartbeat | None = None
-        self._shipped_through = now()
         #: When the last pass that left nothing behind began, on the monotonic clock.
         self._caught_up_at = 0.0
         self._problem: str | None = None
@@ -94,6 +83,8 @@ class Shipper:
         if self._stopping:
             return
         self._stopping = True
+        # Signs off, unless a job is still running: the last heartbeat then dates its wait.
+        self.workload.workers.clear()
         deadline = self._exit_deadline or time.monotonic() + EXIT_SECONDS
         self._wait_until(lambda: self._stopped, deadline)
 
@@ -133,10 +124,10 @@ class Shipper:
         """Say whether everything is stored."""
         self._repository.migrate()
         self.clock.check_if_due(self._repository)
-        self._declare()
+        self.announcer.announce(self.clock)
         # The dead come first, since their records are older.
         adopted_all = self._adopter.run_if_due(self._settings.ship_interval)
-        shipped_all = self._ship()
+        shipped_all = self.pulse.ship(self.clock.offset)
         if self._problem is not None:
             logger.info("Records are being stored again.")
             self._problem = self._exit_deadline = None
@@ -145,45 +136,6 @@ class Shipper:
         if self.workload.workers and not self._stopping:
             self._housekeeper.run_if_due()
         return shipped_all and adopted_all
-
-    def _declare(self) -> None:
-        if self._pools_configured_at is not None:
-            declare_pools(
-                self._repository, self._settings.pools, self._pools_configured_at + self.clock.offset
-            )
-            self._pools_configured_at = None
-        if (count := len(self._actors.profiles)) != self._declared_actors:
-            declare_actors(self._repository, self._actors.declared())
-            self._declared_actors = count
-
-    def _ship(self) -> bool:
-        # Taken before the journal is read: a run that the heartbeat lacks has its outcome in the batch.
-        taken_at, offset = now(), self.clock.offset
-        working = bool(self.workload) and not self._stopping
-        queues = self.workload.measure(offset)
-        last, sent = self._heartbeat, self._heartbeat
-
-        def add_heartbeat(changes: Changes, is_last: bool) -> None:
-            nonlocal sent
-            through = taken_at if is_last else self._shipped_through
-            sent = None
-            if working or not is_last:
-                sent = Heartbeat(self.host, self.pid, taken_at + offset, through + offset, offset, queues)
-            if sent or last:
-                HEARTBEATS.put(changes, sent, self._name)
-
-        if last is None or not working:
-            due = working or last is not None
-        else:
-            interval = min(
-                _HEARTBEAT_SECONDS, self._settings.heartbeat_timeout / 5, self._settings.silence_timeout / 5
-            )
-            due = queues != last.queues or abs(taken_at + offset - last.seen_at) >= interval * SECOND
-        shipped_all = self._transfer.step(add_heartbeat, HEARTBEATS.lock(self._name), even_if_idle=due)
-        self._heartbeat = sent
-        if shipped_all:
-            self._shipped_through = taken_at
-        return shipped_all
 
     def _finish(self) -> None:
         try:

@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from ..errors import RecordsRejected
 from ..lifecycle import totals
+from ..operations.clock import Clock
 from ..operations.notes import Notes
 from ..operations.storing import storing
 from ..storage import Changes, Repository
-from .clock import Clock
 from .journal.reading import Batch, Source
 
 #: Bounds how long one transaction holds its locks.
@@ -69,10 +69,7 @@ class Transfer:
 
     def forget(self) -> None:
         """Call once the journal's files are gone."""
-        changes = Changes()
-        _CURSORS.put(changes, None, self.source.id)
-        with self._repository.transaction([_CURSORS.lock(self.source.id)]):
-            self._repository.write(changes)
+        _CURSORS.write(self._repository, None, self.source.id)
 
     def _store(self, batch: Batch, target: Cursor, extra: Extra | None, extra_lock: str | None) -> None:
         name = self.source.id

@@ -1,56 +1,115 @@
 """What this process holds and runs, for its heartbeat."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 from dramatiq import Worker
-from dramatiq.common import q_name
+from dramatiq.common import dq_name, q_name
 
-from ..durations import now
+from ..durations import from_milliseconds, now
+from ..lifecycle.stamp import read_stamp, stand_in_stamp
 from ..operations.heartbeats import QueueLoad
 from ..text import storable_name
+from .brokers import Brokers
+from .idleness import Idleness
 from .runs import ActiveRun
-from .stamp import OPTION
 
-_HELD_SINCE = "_qmon_held_since"
+#: Keeps a heartbeat small where the prefetch is huge.
+_MOST_LISTED = 1000
+_SIGHTING = "_qmon_held"
 
 
 class Workload:
-    def __init__(self) -> None:
+    """Other threads change what it reads, so it copies each collection in one step."""
+
+    def __init__(self, brokers: Brokers, idle_seconds: float) -> None:
         self.workers: list[Worker] = []
         #: Each run, with the worker whose thread it occupies. An inline run has none.
         self.runs: dict[ActiveRun, Worker | None] = {}
+        #: By queue: how many jobs its workers have started, and when the last of them was ready.
+        self.started: Counter[str] = Counter()
+        self.last_ready_at: dict[str, int | None] = {}
+        self._brokers = brokers
+        self._idleness: defaultdict[str, Idleness] = defaultdict(lambda: Idleness(idle_seconds))
 
     def __bool__(self) -> bool:
         return bool(self.workers or self.runs)
 
+    def add(self, run: ActiveRun, worker: Worker | None) -> None:
+        self.runs[run] = worker
+        if run.proxy is not None:
+            self.started[run.delivery.queue_name] += 1
+            self.last_ready_at[run.delivery.queue_name] = run.delivery.ready_at
+
     def measure(self, clock_offset: int) -> dict[str, QueueLoad]:
-        """Other threads change these collections, so each is copied in one step."""
         loads: defaultdict[str, QueueLoad] = defaultdict(QueueLoad)
+        consumers: defaultdict[str, list[Any]] = defaultdict(list)
+        workers = list(self.workers)
+        # Held before running: a job that starts in between is then in one of them.
+        for worker in workers:
+            _add_held(loads, worker, clock_offset)
         runs = self.runs.copy()
         for run in runs:
-            loads[run.delivery.queue_name].running += 1
-        for worker in list(self.workers):
+            load = loads[run.delivery.queue_name]
+            load.running += 1
+            load.broker_id = load.broker_id or run.delivery.broker_id
+        for worker in workers:
             busy = sum(owner is worker for owner in runs.values())
-            for queue_name in {q_name(name) for name in list(worker.consumers)}:
-                load = loads[storable_name(queue_name)]
-                load.threads += worker.worker_threads
-                load.busy_threads += min(busy, worker.worker_threads)
-            _add_held(loads, worker, clock_offset)
+            # A worker that is stopping or paused starts nothing on its free threads.
+            threads = max(busy, sum(thread.running and not thread.paused for thread in list(worker.workers)))
+            broker = self._brokers.describe(worker.broker)
+            threads_by_queue = dict(worker.consumers)
+            for name in {q_name(name) for name in threads_by_queue}:
+                load = loads[storable_name(name)]
+                load.broker_id, load.witness = self._brokers.id_of(worker.broker), broker.witness
+                load.consumers += 1
+                load.threads += threads
+                load.busy_threads += busy
+                _add_delayed(load, threads_by_queue.get(dq_name(name)), clock_offset)
+                consumers[storable_name(name)].append(threads_by_queue.get(name))
+        for name, load in loads.items():
+            load.taken = self.started[name] + load.held
+            if name in consumers:
+                load.drained_at = self._idleness[name].update(
+                    load, consumers[name], self.last_ready_at.get(name), now() + clock_offset
+                )
         return dict(loads)
+
+
+def _proxy(item: Any) -> Any:
+    """Dramatiq 1 queues pairs of a priority and a message."""
+    return item[1] if isinstance(item, tuple) else item.message
 
 
 def _add_held(loads: defaultdict[str, QueueLoad], worker: Worker, clock_offset: int) -> None:
     """No hook fires on prefetch, so this looks into the worker's own queue."""
     seen_at = now()
-    items: list[Any] = list(worker.work_queue.queue)
-    for item in items:
-        # Dramatiq 1 queues pairs of a priority and a message.
-        proxy = item[1] if isinstance(item, tuple) else item.message
-        message = proxy._message
-        # Not the stamp's time: a dead letter that was put back still carries its old one.
-        since = proxy.__dict__.setdefault(_HELD_SINCE, seen_at) + clock_offset
-        load = loads[storable_name(message.queue_name)]
+    for proxy in map(_proxy, list(worker.work_queue.queue)):
+        if (sighting := proxy.__dict__.get(_SIGHTING)) is None:
+            sighting = proxy.__dict__[_SIGHTING] = _sight(proxy, seen_at)
+        queue_name, delivery_id, since, in_order = sighting
+        load = loads[queue_name]
         load.held += 1
-        load.held_untracked += OPTION not in message.options
-        load.held_since = min(since, load.held_since or since)
+        held = delivery_id, since + clock_offset
+        if load.held <= _MOST_LISTED:
+            load.held_since.append(held)
+            if in_order and (load.front is None or held[1] > load.front[1]):
+                load.front = held
+
+
+def _sight(proxy: Any, seen_at: int) -> tuple[str, int, int, bool]:
+    message = proxy._message
+    job_id, options = storable_name(message.message_id), message.options
+    stamp = read_stamp(options, job_id) or stand_in_stamp(options, job_id)
+    in_order = not options.get("broker_priority") and not proxy.__dict__.get("redelivered")
+    return storable_name(message.queue_name), stamp.delivery_id, seen_at, in_order
+
+
+def _add_delayed(load: QueueLoad, consumer: Any, clock_offset: int) -> None:
+    if consumer is None:
+        return
+    waiting = consumer.delay_queue
+    load.delayed += waiting.unfinished_tasks
+    for item in waiting.queue[:1]:
+        due = from_milliseconds(item[0] if isinstance(item, tuple) else item.priority) + clock_offset
+        load.next_due = min(due, load.next_due or due)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..brokers import Inspector, open_inspector
 from ..durations import parse_duration
 from ..errors import SettingsError
 from ..pools.parsing import parse_pools
@@ -25,6 +26,11 @@ def _setting(
 ) -> Any:
     """The parser of a path also gets the folder that a relative one starts at."""
     return field(metadata={"default": default, "parse": parse, "variable": variable, "is_path": is_path})
+
+
+class Secret(str):
+    def __repr__(self) -> str:
+        return "'***'"
 
 
 def _parse_switch(value: object) -> bool:
@@ -71,6 +77,12 @@ class Settings:
     heartbeat_timeout: float = _setting("10s", parse_duration, "QMON_HEARTBEAT_TIMEOUT")
     silence_timeout: float = _setting("60s", parse_duration, "QMON_SILENCE_TIMEOUT")
     keep_hidden: float = _setting("10m", parse_duration, "QMON_KEEP_HIDDEN")
+    vanish_timeout: float = _setting("10m", parse_duration, "QMON_VANISH_TIMEOUT")
+    stuck_grace: float = _setting("60s", parse_duration, "QMON_STUCK_GRACE")
+    stuck_timeout: float = _setting("30m", parse_duration, "QMON_STUCK_TIMEOUT")
+    # Read when an inspector is opened, so that a worker needs no valid one.
+    broker_url: Secret | None = _setting(None, Secret, "QMON_BROKER_URL")
+    redis_namespace: str = _setting("dramatiq", str, "QMON_REDIS_NAMESPACE")
 
     #: Where each value came from, by setting, for messages.
     sources: dict[str, str]
@@ -84,6 +96,12 @@ class Settings:
         if not isinstance(repository, Repository):
             raise self.error("repository", f"expected a Repository, not {type(repository).__name__}")
         return repository
+
+    def open_inspector(self) -> Inspector | None:
+        try:
+            return None if self.broker_url is None else open_inspector(self.broker_url, self.redis_namespace)
+        except ValueError as error:
+            raise self.error("broker_url", error) from None
 
     def error(self, name: str, problem: object) -> SettingsError:
         return SettingsError(f"{name} (from {self.sources[name]}): {problem}")

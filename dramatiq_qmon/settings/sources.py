@@ -15,8 +15,8 @@ from .definition import Settings
 _DEFINITIONS = {field.name: field.metadata for field in fields(Settings) if field.metadata}
 _VARIABLES = {meta["variable"]: name for name, meta in _DEFINITIONS.items() if meta["variable"]}
 _CONFIG_VARIABLE = "QMON_CONFIG"
-#: Kubernetes and Docker set these for any service whose name starts with `qmon`.
-_SERVICE_LINK = re.compile(r"_PORT(_|$)|_SERVICE_")
+#: Parts that a URL is built from, and what Kubernetes sets for a service whose name starts with `qmon`.
+_NO_MISSPELLING = re.compile(r"_(PORT|SERVICE|HOST|USER|USERNAME|NAME|PASS|PASSWORD)(_|$)")
 
 
 class _Given(NamedTuple):
@@ -31,9 +31,18 @@ def load_settings(
 ) -> Settings:
     """`given` holds keyword arguments or flags. A value of None counts as not given."""
     offers = [_Given(name, meta["default"], "the default") for name, meta in _DEFINITIONS.items()]
-    offers += _from_file(config)
-    offers += _from_variables()
-    offers += [_Given(name, value, "a flag" if as_flags else "a keyword") for name, value in given.items()]
+    explicit = [_Given(name, value, "a flag" if as_flags else "a keyword") for name, value in given.items()]
+    switches = [
+        offer
+        for offer in (*_from_variables(), *explicit)
+        if offer.name == "enabled" and offer.value is not None
+    ]
+    if switches and not as_flags and not _parse(switches[-1]):
+        # Switching the monitor off has to work whatever else is wrong.
+        offers += switches
+    else:
+        _refuse_misspelt_variables()
+        offers += [*_from_file(config), *_from_variables(), *explicit]
 
     values: dict[str, Any] = dict.fromkeys(_DEFINITIONS)
     winners = {}
@@ -59,13 +68,17 @@ def _parse(offer: _Given) -> Any:
         raise SettingsError(f"{offer.name} (from {offer.source}): {error}") from None
 
 
-def _from_variables() -> list[_Given]:
+def _refuse_misspelt_variables() -> None:
+    """Only near misses of a variable that is not set: the rest may be the application's own."""
     known = [*_VARIABLES, _CONFIG_VARIABLE]
     for variable in os.environ:
-        if variable.startswith("QMON_") and variable not in known and not _SERVICE_LINK.search(variable):
-            # Only near misses are refused: the rest may belong to a newer version.
+        if variable.startswith("QMON_") and variable not in known and not _NO_MISSPELLING.search(variable):
             for meant in difflib.get_close_matches(variable, known, n=1, cutoff=0.8):
-                raise SettingsError(f"the variable {variable} is not a setting; did you mean {meant}?")
+                if meant not in os.environ:
+                    raise SettingsError(f"the variable {variable} is not a setting; did you mean {meant}?")
+
+
+def _from_variables() -> list[_Given]:
     return [
         _Given(name, value, variable)
         for variable, name in _VARIABLES.items()

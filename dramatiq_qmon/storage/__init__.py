@@ -4,7 +4,7 @@ from ..lifecycle.fold import Changes
 from ..lifecycle.records import Details
 from ..lifecycle.rows import Row
 from ..lifecycle.totals import Series, Total
-from .contract import Backlog, ReportRepository, Repository, Search
+from .contract import Backlog, Lane, Queued, ReportRepository, Repository, Search
 from .memory import InMemoryRepository
 from .sql.repository import PeeweeRepository
 
@@ -13,7 +13,9 @@ __all__ = [
     "Changes",
     "Details",
     "InMemoryRepository",
+    "Lane",
     "PeeweeRepository",
+    "Queued",
     "ReportRepository",
     "Repository",
     "Row",

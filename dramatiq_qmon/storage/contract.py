@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, NamedTuple
 
 from .. import durations
 from ..lifecycle.fold import Changes
@@ -12,14 +13,44 @@ from ..lifecycle.rows import Row
 from ..lifecycle.totals import Series, Total
 
 
+class Lane(NamedTuple):
+    """The queued rows that share a queue, a place and a broker."""
+
+    queue_name: str
+    place: int
+    broker_id: int
+
+
 @dataclass
 class Backlog:
-    """One queue's queued rows at a given time."""
+    """A lane's rows at a given time."""
 
-    waiting: int = 0
-    delayed: int = 0
-    #: The earliest `ready_at` among the waiting.
+    due: int = 0
+    not_due: int = 0
+    #: The earliest `ready_at` among the due.
     oldest_ready_at: int | None = None
+
+
+@dataclass(frozen=True)
+class Queued:
+    """The rows of one queue and place that match every field. Both times are exclusive."""
+
+    queue_name: str
+    place: int
+    broker_ids: Collection[int]
+    _: KW_ONLY
+    published_after: int = -1
+    ready_after: int = -1
+    except_ids: Collection[int] = ()
+
+    def matches(self, row: Row) -> bool:
+        return (
+            (row.queue_name, row.place) == (self.queue_name, self.place)
+            and row.broker_id in self.broker_ids
+            and (row.published_at or 0) > self.published_after
+            and (row.ready_at or 0) > self.ready_after
+            and row.id not in self.except_ids
+        )
 
 
 class Repository(ABC):
@@ -77,19 +108,35 @@ class Repository(ABC):
         """The open rows that have started."""
         return [row for row in self.read_open_rows() if row.run_id is not None]
 
-    def read_backlogs(self, now: int) -> dict[str, Backlog]:
-        """By queue name, for each queue that has queued rows."""
-        backlogs: dict[str, Backlog] = {}
+    def read_open_rows_by_id(self, row_ids: Collection[int]) -> list[Row]:
+        wanted = set(row_ids)
+        return [row for row in self.read_open_rows() if row.id in wanted]
+
+    def read_backlogs(self, now: int) -> dict[Lane, Backlog]:
+        """Each lane that has rows."""
+        backlogs: dict[Lane, Backlog] = {}
         for row in self.read_open_rows():
-            if row.run_id is not None or row.ready_at is None:
+            if not row.place or row.ready_at is None:
                 continue
-            backlog = backlogs.setdefault(row.queue_name, Backlog())
+            backlog = backlogs.setdefault(Lane(row.queue_name, row.place, row.broker_id), Backlog())
             if row.ready_at > now:
-                backlog.delayed += 1
+                backlog.not_due += 1
             else:
-                backlog.waiting += 1
+                backlog.due += 1
                 backlog.oldest_ready_at = min(row.ready_at, backlog.oldest_ready_at or row.ready_at)
         return backlogs
+
+    def read_queued(
+        self, queued: Queued, by: Literal["ready_at", "published_at"], limit: int, skip: int = 0
+    ) -> list[Row]:
+        """The earliest first."""
+        rows = sorted(filter(queued.matches, self.read_open_rows()), key=lambda row: getattr(row, by))
+        return rows[skip : skip + limit]
+
+    def count_published(self, queue_name: str, place: int, broker_ids: Collection[int], until: int) -> int:
+        """How many of these queued rows were published by a time in the last seconds."""
+        rows = filter(Queued(queue_name, place, broker_ids).matches, self.read_open_rows())
+        return sum((row.published_at or 0) <= until for row in rows)
 
     def now(self) -> int:
         """The store's clock, in microseconds since 1970. Every process corrects its times to it."""

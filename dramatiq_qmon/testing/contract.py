@@ -19,6 +19,7 @@ from ..durations import SECOND, now
 from ..lifecycle import totals
 from ..lifecycle.fold import fold, removal
 from ..lifecycle.records import Record
+from ..lifecycle.rows import DELAYED, READY
 from ..operations.jobs import get_retry_chain, list_attempts
 from ..operations.storing import store
 from ..storage import (
@@ -26,12 +27,14 @@ from ..storage import (
     Changes,
     Details,
     InMemoryRepository,
+    Lane,
+    Queued,
     ReportRepository,
     Repository,
     Search,
     Total,
 )
-from .histories import at, enqueue, finish, random_history, start
+from .histories import BROKER_ID, at, enqueue, finish, random_history, start
 
 ODD_TEXTS = [
     "Job",
@@ -142,10 +145,33 @@ class RepositoryContract:
         later = [enqueue("later", 0, delay=60), enqueue("elsewhere", 0, delay=60, queue_name="Default")]
         store(repository, [running, finish(done, 2), *waiting, *later])
         assert repository.read_backlogs(at(10)) == {
-            "default": Backlog(3, 1, at(5)),
-            "Default": Backlog(0, 1, None),
+            Lane("default", READY, BROKER_ID): Backlog(1, 0, at(8)),
+            Lane("default", DELAYED, BROKER_ID): Backlog(2, 1, at(5)),
+            Lane("Default", DELAYED, BROKER_ID): Backlog(0, 1, None),
         }
         assert [row.job_id for row in repository.read_running_rows()] == ["running"]
+
+    def test_queued_rows_are_read_and_counted_in_either_order(self, repository: Repository) -> None:
+        sent = [enqueue(f"job {second}", second, delay=100 - 2 * second) for second in range(6)]
+        sent[1].delivery.broker_id, sent[2].delivery.broker_id = 7, 8
+        store(repository, [*sent, enqueue("ready", 0), enqueue("elsewhere", 0, delay=1, queue_name="other")])
+
+        def seconds(by: Any, limit: int, skip: int = 0, **fields: Any) -> list[int]:
+            rows = repository.read_queued(
+                Queued("default", DELAYED, [BROKER_ID, 7], **fields), by, limit, skip
+            )
+            return [int(row.job_id[-1]) for row in rows]
+
+        assert (seconds("published_at", 9), seconds("published_at", 2, 1)) == ([0, 1, 3, 4, 5], [1, 3])
+        assert (seconds("ready_at", 9), seconds("ready_at", 2, 2)) == ([5, 4, 3, 1, 0], [3, 1])
+        assert seconds(
+            "ready_at", 9, published_after=at(0), ready_after=at(95), except_ids=[sent[3].delivery.id]
+        ) == [4, 1]
+        assert [
+            repository.count_published("default", DELAYED, [BROKER_ID, 7], at(n)) for n in (-1, 3, 9)
+        ] == [0, 3, 5]
+        assert repository.count_published("empty", READY, [BROKER_ID], at(9)) == 0
+        assert [row.job_id for row in repository.read_open_rows_by_id([sent[2].delivery.id, 1])] == ["job 2"]
 
     def test_a_transaction_that_fails_frees_its_locks(self, repository: Repository, peer: Repository) -> None:
         with pytest.raises(KeyError), repository.transaction(["job"]):

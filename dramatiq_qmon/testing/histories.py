@@ -12,6 +12,7 @@ from ..lifecycle.records import (
     Enqueued,
     Finished,
     Outcome,
+    Promoted,
     Record,
     Run,
     Silenced,
@@ -21,6 +22,7 @@ from ..lifecycle.records import (
 
 #: When every story begins.
 START = 1_700_000_000 * SECOND
+BROKER_ID = 2**62 + 1
 
 _ids = id_sequence()
 
@@ -30,7 +32,10 @@ def at(seconds: float) -> int:
 
 
 def enqueue(job_id: str, seconds: float, *, delay: float = 0, queue_name: str = "default") -> Enqueued:
-    return Enqueued(Delivery(next(_ids), job_id, "work", queue_name, at(seconds), at(seconds + delay)))
+    delivery = Delivery(
+        next(_ids), job_id, "work", queue_name, at(seconds), at(seconds + delay), broker_id=BROKER_ID
+    )
+    return Enqueued(delivery, at(seconds), delayed=delay > 0)
 
 
 def start(sent: Enqueued, seconds: float, *, redelivered: bool = False) -> Started:
@@ -57,7 +62,9 @@ def finish(
         record.details = Details(None, False, f"failed at {seconds}", f"Traceback at {seconds}")
     if retry or verdict == "released":
         following = replace(delivery, id=next(_ids), follows=run.id, prior_runs=delivery.prior_runs + 1)
-        record.retry = Enqueued(replace(following, enqueued_at=at(seconds), ready_at=at(seconds)))
+        record.retry = Enqueued(
+            replace(following, enqueued_at=at(seconds), ready_at=at(seconds)), at(seconds), False
+        )
     return record
 
 
@@ -71,6 +78,8 @@ def random_history(job_id: str, random: Random) -> list[Record]:
         pending.append((sent, seconds))
         if random.random() < 0.9:
             records.append(sent)
+        if sent.delayed and random.random() < 0.7:
+            records.append(Promoted(sent.delivery, at(seconds + 6)))
 
     send(0)
     for _ in range(random.randint(0, 8)):

@@ -1,13 +1,12 @@
-"""The gauges, read at scrape time."""
+"""The gauges, read at scrape time. What is unknown is left out."""
 
 from collections.abc import Iterator
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from dramatiq_qmon.operations.snapshot import QueueState
-from dramatiq_qmon.pools import Pool, PoolTable
-from dramatiq_qmon.settings import Settings
+from dramatiq_qmon.operations.ages import QueueState, Snapshot
+from dramatiq_qmon.operations.ages.snapshot import REASONS
 
 from .reader import Reader
 from .totals import total_metrics
@@ -16,11 +15,8 @@ _QUEUE = ["queue_name", "pool"]
 
 
 class QueueCollector(Collector):
-    def __init__(self, settings: Settings) -> None:
-        self._reader = Reader(settings)
-        configured = PoolTable(settings.pools)
-        #: The last known pool of each queue, so that thresholds stay when the database goes.
-        self._pools: dict[str, Pool] = {queue: configured.pool_of(queue) for queue in configured.named}
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
 
     def describe(self) -> list[Metric]:
         """Keeps the registry from reading the database when this is registered."""
@@ -28,59 +24,89 @@ class QueueCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         snapshot = self._reader.read()
-        up = GaugeMetricFamily(
-            "qmon_source_up", "Whether the source answered this scrape.", labels=["source"]
-        )
-        up.add_metric(["database"], snapshot is not None)
-        yield up
-        if snapshot is not None:
-            self._pools = {queue.name: queue.pool for queue in snapshot.queues}
-        queues = snapshot.queues if snapshot else []
-        yield from _promises(self._pools, exact={queue.name for queue in queues if queue.age_exact})
-        if snapshot is not None:
-            yield from _queue_gauges(queues)
-            yield from total_metrics(snapshot.totals)
-            yield GaugeMetricFamily(
-                "qmon_journal_lag_seconds",
-                "How far the stored records of the slowest live process trail its work.",
-                value=snapshot.journal_lag,
-            )
+        yield from _queue_gauges(snapshot.queues)
+        yield from _health_gauges(snapshot)
+        if snapshot.sources["database"] is None:
+            yield from total_metrics(snapshot.totals, snapshot.queues)
 
 
-def _promises(pools: dict[str, Pool], exact: set[str]) -> list[Metric]:
-    threshold = GaugeMetricFamily(
-        "qmon_queue_age_threshold_seconds",
-        "How long a job on this queue may wait.",
-        labels=[*_QUEUE, "severity"],
-    )
-    is_exact = GaugeMetricFamily(
-        "qmon_queue_age_exact", "0 when the age is only a lower bound, or unknown.", labels=_QUEUE
-    )
-    for name, pool in pools.items():
-        threshold.add_metric([name, pool.name, pool.severity], pool.threshold)
-        is_exact.add_metric([name, pool.name], name in exact)
-    return [threshold, is_exact]
+def _gauge(
+    name: str, meaning: str, labels: list[str], samples: list[tuple[list[str], float | None]]
+) -> Metric:
+    gauge = GaugeMetricFamily(name, meaning, labels=labels)
+    for values, value in samples:
+        if value is not None:
+            gauge.add_metric(values, value)
+    return gauge
 
 
-def _queue_gauges(queues: list[QueueState]) -> list[Metric]:
-    age = GaugeMetricFamily(
+def _queue_gauges(queues: list[QueueState]) -> Iterator[Metric]:
+    yield _gauge(
         "qmon_queue_oldest_age_seconds",
         "How long the oldest job that could start now has been waiting.",
-        labels=_QUEUE,
+        _QUEUE,
+        [([q.name, q.pool.name], q.age) for q in queues],
     )
-    jobs = GaugeMetricFamily("qmon_queue_jobs", "Jobs by state.", labels=[*_QUEUE, "state"])
-    threads = GaugeMetricFamily(
-        "qmon_queue_threads", "Worker threads that take this queue's jobs.", labels=[*_QUEUE, "state"]
+    yield _gauge(
+        "qmon_queue_age_exact",
+        "0 when the age is only a lower bound, or unknown.",
+        _QUEUE,
+        [([q.name, q.pool.name], q.age_exact) for q in queues],
     )
-    for queue in queues:
-        labels = [queue.name, queue.pool.name]
-        age.add_metric(labels, queue.age)
-        for state, count in (
-            ("waiting", queue.waiting),
-            ("delayed", queue.delayed),
-            ("running", queue.running),
-        ):
-            jobs.add_metric([*labels, state], count)
-        for state, count in ("busy", queue.busy_threads), ("idle", queue.idle_threads):
-            threads.add_metric([*labels, state], count)
-    return [age, jobs, threads]
+    yield _gauge(
+        "qmon_queue_age_threshold_seconds",
+        "How long a job on this queue may wait.",
+        [*_QUEUE, "severity"],
+        [([q.name, q.pool.name, q.pool.severity], q.pool.threshold) for q in queues],
+    )
+    states = "waiting", "delayed", "running", "dead"
+    yield _gauge(
+        "qmon_queue_jobs",
+        "Jobs by state.",
+        [*_QUEUE, "state"],
+        [([q.name, q.pool.name, state], getattr(q, state)) for q in queues for state in states],
+    )
+    yield _gauge(
+        "qmon_queue_threads",
+        "Worker threads that take this queue's jobs.",
+        [*_QUEUE, "state"],
+        [
+            ([q.name, q.pool.name, state], getattr(q, f"{state}_threads"))
+            for q in queues
+            for state in ("busy", "idle")
+        ],
+    )
+    yield _gauge(
+        "qmon_queue_untracked_jobs",
+        "Waiting jobs that have no row, as when their producer lacks the middleware.",
+        ["queue_name"],
+        [([q.name], q.untracked) for q in queues],
+    )
+    yield _gauge(
+        "qmon_stuck_jobs",
+        "Jobs that are still processing long after their time limit.",
+        ["queue_name"],
+        [([q.name], q.stuck) for q in queues],
+    )
+
+
+def _health_gauges(snapshot: Snapshot) -> Iterator[Metric]:
+    yield _gauge(
+        "qmon_source_up",
+        "Whether the source could be used for this scrape.",
+        ["source"],
+        [([source], problem is None) for source, problem in snapshot.sources.items()],
+    )
+    problems = snapshot.misconfigured
+    yield _gauge(
+        "qmon_misconfigured",
+        "1 for a set-up that makes ages unreliable. The exporter's log says what to change.",
+        ["reason"],
+        [([reason], None if problems is None else reason in problems) for reason in REASONS],
+    )
+    yield _gauge(
+        "qmon_journal_lag_seconds",
+        "How far the stored records of the slowest process that is alive trail its work.",
+        [],
+        [([], snapshot.journal_lag)],
+    )

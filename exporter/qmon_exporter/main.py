@@ -12,8 +12,9 @@ from prometheus_client import CollectorRegistry
 from dramatiq_qmon.cli.options import run_app, with_settings
 from dramatiq_qmon.settings import Settings
 
-from .chores import do_chores
+from .chores import Chores
 from .collector import QueueCollector
+from .reader import Reader
 from .server import Server
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -27,17 +28,22 @@ def serve(
 ) -> None:
     """Publish each queue's age, its threshold and the totals of attempts on /metrics.
 
-    Example: qmon-exporter --database postgresql://qmon@localhost/app --listen 0.0.0.0:19191
+    Example: qmon-exporter --database postgresql://qmon@localhost/app --broker redis://localhost:6379/0
     """
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     for name in "qmon_exporter", "dramatiq_qmon":
         logging.getLogger(name).setLevel(logging.INFO)
+    # It logs many lines for each failed connection, and the reader says it once.
+    logging.getLogger("pika").setLevel(logging.CRITICAL)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     registry = CollectorRegistry()
-    registry.register(QueueCollector(settings))
+    reader = Reader(settings)
+    chores = Chores(settings, reader)
+    registry.register(QueueCollector(reader))
     with Server(listen, registry) as server, suppress(KeyboardInterrupt):
         logging.getLogger("qmon_exporter").info("Serving %s/metrics", server.url)
-        threading.Thread(target=do_chores, args=[settings], daemon=True).start()
+        for duty in reader.keep_looking, chores.run:
+            threading.Thread(target=duty, daemon=True).start()
         server.serve_forever()
 
 

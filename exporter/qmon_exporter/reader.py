@@ -1,52 +1,66 @@
-"""Takes a snapshot for each scrape, and answers in time even when the database hangs."""
+"""Takes a snapshot for each scrape, and between scrapes too, since ages are judged over several looks."""
 
 import logging
 import threading
 import time
-from concurrent.futures import Future
+from typing import NoReturn
 
-from dramatiq_qmon.operations.snapshot import Snapshot, take_snapshot
+from dramatiq_qmon.operations.ages import Observer, Snapshot
+from dramatiq_qmon.operations.ages.case import Findings
+from dramatiq_qmon.operations.ages.snapshot import REASONS
 from dramatiq_qmon.settings import Settings
 
 #: Leaves time to answer within 3 s.
-DEADLINE_SECONDS = 2.5
+DEADLINE_SECONDS = 2.4
+_LOOK_SECONDS = 1
 
 logger = logging.getLogger("qmon_exporter")
 
 
 class Reader:
-    """Scrapes that overlap share one read, so they never pile up on a slow database."""
-
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._repository = settings.open_repository()
+        #: The last snapshot, and what it concluded about rows.
+        self.latest: tuple[Snapshot, Findings] | None = None
+        #: When a write last succeeded, on the monotonic clock. A user that may only read never sets it.
+        self.written_at: float | None = None
+        self._write_timeout = 1.5 * max(settings.heartbeat_timeout, 10)
+        self._observer = Observer(
+            settings.open_repository(), settings, settings.open_inspector(), seconds=DEADLINE_SECONDS
+        )
         self._lock = threading.Lock()
-        self._reading: Future[Snapshot] | None = None
-        self._deadline = 0.0
-        self._is_down = False
+        self._ended_at = 0.0
+        self._problems: dict[str, str | None] = {}
 
-    def read(self) -> Snapshot | None:
+    def read(self) -> Snapshot:
+        """Scrapes that overlap share one snapshot, so they never pile up."""
+        asked_at = time.monotonic()
         with self._lock:
-            if self._reading is None or self._reading.done():
-                self._reading = Future()
-                self._deadline = time.monotonic() + DEADLINE_SECONDS
-                threading.Thread(target=self._take, args=[self._reading], daemon=True).start()
-            reading, deadline = self._reading, self._deadline
-        try:
-            snapshot = reading.result(max(0, deadline - time.monotonic()))
-        except Exception as error:
-            if not self._is_down:
-                problem = error if reading.done() else TimeoutError(f"no answer in {DEADLINE_SECONDS} s")
-                logger.warning("Ages are unknown: %s", self._settings.explain(problem))
-            self._is_down = True
-            return None
-        if self._is_down:
-            logger.info("The database answers again.")
-        self._is_down = False
-        return snapshot
+            if self.latest is None or self._ended_at < asked_at:
+                stalled = self.written_at is not None and asked_at - self.written_at > self._write_timeout
+                snapshot = self._observer.observe(
+                    "it takes no writes, so its rows are stale" if stalled else None
+                )
+                self.latest, self._ended_at = (snapshot, self._observer.findings), time.monotonic()
+                self._log_changes(snapshot)
+            return self.latest[0]
 
-    def _take(self, reading: Future[Snapshot]) -> None:
-        try:
-            reading.set_result(take_snapshot(self._repository, self._settings))
-        except Exception as error:
-            reading.set_exception(error)
+    def keep_looking(self) -> NoReturn:
+        while True:
+            began = time.monotonic()
+            if began - self._ended_at >= _LOOK_SECONDS / 2:
+                self.read()
+            # With very many queues, it rests for longer than it works.
+            time.sleep(min(2, max(_LOOK_SECONDS, 2 * (time.monotonic() - began))))
+
+    def _log_changes(self, snapshot: Snapshot) -> None:
+        problems = {f"The {source} is down": problem for source, problem in snapshot.sources.items()}
+        if snapshot.misconfigured is not None:
+            problems |= {
+                f"Misconfigured ({reason})": snapshot.misconfigured.get(reason) for reason in REASONS
+            }
+        for title, problem in problems.items():
+            if problem and not self._problems.get(title):
+                logger.warning("%s: %s", title, problem)
+            elif self._problems.get(title) and not problem:
+                logger.info("No longer true: %s", title)
+        self._problems |= problems

@@ -1,16 +1,18 @@
 """Counters and histograms, from the stored totals. Each starts at 0 for every known actor."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import get_args
 
-from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
 from dramatiq_qmon.durations import SECOND
 from dramatiq_qmon.lifecycle import totals
 from dramatiq_qmon.lifecycle.records import Verdict
 from dramatiq_qmon.lifecycle.totals import Series, Total
+from dramatiq_qmon.operations.ages import QueueState
 
 _ACTOR = ["queue_name", "actor_name"]
 _OUTCOMES = [verdict for verdict in get_args(Verdict) if verdict != "released"]
@@ -23,7 +25,8 @@ _COUNTERS = {
 }
 
 
-def total_metrics(stored: dict[Series, Total]) -> Iterator[Metric]:
+def total_metrics(stored: dict[Series, Total], states: list[QueueState]) -> Iterator[Metric]:
+    queues = [queue.name for queue in states]
     peaks = {series: total.peak for series, total in stored.items()}
     actors = sorted({(queue, actor) for _, queue, actor, _ in stored if actor})
 
@@ -46,12 +49,29 @@ def total_metrics(stored: dict[Series, Total]) -> Iterator[Metric]:
             counter.add_metric([queue, actor], peaks.get((metric, queue, actor, ""), 0))
         yield counter
 
+    starts = CounterMetricFamily(
+        "qmon_starts", "Runs that began, whatever became of them.", labels=["queue_name"]
+    )
+    for queue in queues:
+        starts.add_metric([queue], peaks.get((totals.STARTS, queue, "", ""), 0))
+    yield starts
+
     waits = HistogramMetricFamily(
         "qmon_attempt_wait_seconds", "Time from ready to start.", labels=["queue_name"]
     )
-    for queue in sorted({queue for _, queue, _, _ in stored if queue}):
+    for queue in queues:
         observe(waits, totals.WAIT, queue, "")
     yield waits
+
+    own_bucket = GaugeMetricFamily(
+        "qmon_queue_threshold_bucket",
+        "Always 1. Names the highest wait bucket that is within the queue's threshold.",
+        labels=["queue_name", "bound"],
+    )
+    for state in states:
+        if within := bisect_right(totals.BUCKETS, state.pool.threshold):
+            own_bucket.add_metric([state.name, _BOUNDS[within - 1]], 1)
+    yield own_bucket
 
     durations = HistogramMetricFamily(
         "qmon_attempt_duration_seconds", "Time from start to outcome.", labels=_ACTOR

@@ -1,6 +1,7 @@
 """The application under test. Worker processes and the tests' own producer both build it."""
 
 import asyncio
+import os
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -89,8 +90,15 @@ def build(url, folder, *, position="last", retries=True, use_asyncio=False, brok
 
     def scripted(name, runs):
         """The nth run of the job does the steps of `runs[n]`, or of the last."""
-        for step in runs[min(claim_run_number(name), len(runs) - 1)].split():
-            perform(step)
+        number = claim_run_number(name)
+        diary = folder / f"{name}.run{number}"
+        diary.write_text(f"{os.getpid()} {time.time()}")
+        try:
+            for step in runs[min(number, len(runs) - 1)].split():
+                perform(step)
+        finally:
+            with diary.open("a") as file:
+                file.write(f" {time.time()}")
 
     def noop(*values):
         pass

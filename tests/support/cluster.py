@@ -23,7 +23,7 @@ class Cluster(ExitStack):
         self.server = server
         self.database = database
         self.folder = folder
-        self.env = {"QMON_DATABASE_URL": database, "PYTHONPATH": f"{ROOT}:{ROOT / 'examples'}"}
+        self.env = {"QMON_DATABASE_URL": database, "PYTHONPATH": f"{ROOT}:{ROOT}/exporter:{ROOT}/examples"}
         self.processes = []
         self._numbers = itertools.count()
         self.callback(server.clear, QUEUES)
@@ -50,8 +50,8 @@ class Cluster(ExitStack):
     def worker(
         self, *flags, threads=4, url=None, recovers=False, wait=True, env=None, command=None, **options
     ):
-        if recovers and self.on_redis:
-            options["broker_options"] = QUICK_RECOVERY
+        if self.on_redis:
+            options.setdefault("broker_options", QUICK_RECOVERY if recovers else {"maintenance_chance": 0})
         env = {
             "TEST_APPLICATION": json.dumps(
                 {"url": url or self.server.url, "folder": str(self.folder), **options}
@@ -71,6 +71,21 @@ class Cluster(ExitStack):
         )
         assert exporter.url
         return exporter
+
+    def inspecting_exporter(self, url=None, env=None):
+        self.monitor.flush()
+        return self.exporter("--broker", url or self.server.url, env=env)
+
+    def send_from_script(self, call, env=None, **options):
+        """Evaluate `app.<call>` in a producer process of its own, and return the job's id."""
+        application = json.dumps({"url": self.server.url, "folder": str(self.folder), **options})
+        source = f"from tests.support.worker import app; print(app.{call}.message_id)"
+        result = self.python(source, {"TEST_APPLICATION": application} | (env or {}))
+        assert result.returncode == 0, result.stderr
+        return result.stdout.strip()
+
+    def purge(self, queue="default"):
+        self.app.broker.flush(queue)
 
     def proxy(self, url=None):
         proxy = Proxy(url or self.server.url)

@@ -24,11 +24,12 @@ def fetch(url, **headers):
         return response.read().decode()
 
 
-def run(*command, cwd=None, env=None, timeout=2 * PATIENCE):
+def run(*command, cwd=None, env=None, timeout=2 * PATIENCE, input=None):
     return subprocess.run(
         [str(part) for part in command],
         cwd=cwd,
         env=os.environ | (env or {}),
+        input=input,
         capture_output=True,
         text=True,
         timeout=timeout,

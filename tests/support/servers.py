@@ -2,6 +2,7 @@
 
 import glob
 import itertools
+import json
 import os
 import pwd
 import random
@@ -115,6 +116,22 @@ class Server:
             **self.popen_options,
         )
 
+    def make_certificate(self):
+        """Self-signed, for localhost."""
+        subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"]
+        files = ["-keyout", "key.pem", "-out", "cert.pem"]
+        self.run(
+            find_program("openssl", "openssl"),
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            *subject,
+            *files,
+        )
+        self.tls_port, self.certificate = free_port(), self.folder / "cert.pem"
+
     def run(self, *command):
         process = self.spawn(command, subprocess.PIPE)
         output = process.communicate()[0].decode()
@@ -129,8 +146,13 @@ class Redis(Server):
     def url(self):
         return f"redis://127.0.0.1:{self.port}/0"
 
+    def prepare(self):
+        self.make_certificate()
+
     def command(self):
-        return [self.executable, "--bind", "127.0.0.1", "--port", self.port, "--save", ""]
+        tls = ["--tls-port", self.tls_port, "--tls-cert-file", "cert.pem", "--tls-key-file", "key.pem"]
+        options = ["--bind", "127.0.0.1", "--port", self.port, "--save", "", "--tls-auth-clients", "no"]
+        return [self.executable, *options, *tls]
 
     def client(self):
         return redis.Redis.from_url(self.url)
@@ -148,6 +170,25 @@ class Redis(Server):
             return client.llen(f"dramatiq:{queue}")
 
 
+class Valkey(Redis):
+    program = package = "valkey-server"
+
+
+class Sentinel(Redis):
+    def __init__(self, master):
+        super().__init__()
+        self.master = master
+
+    def command(self):
+        lines = [
+            "bind 127.0.0.1",
+            f"port {self.port}",
+            f"sentinel monitor jobs 127.0.0.1 {self.master.port} 1",
+        ]
+        (self.folder / "sentinel.conf").write_text("\n".join(lines))
+        return [self.executable, "sentinel.conf", "--sentinel"]
+
+
 class RabbitMQ(Server):
     program = package = "rabbitmq-server"
     epmd = None
@@ -157,9 +198,20 @@ class RabbitMQ(Server):
         return f"amqp://guest:guest@127.0.0.1:{self.port}/%2F"
 
     def prepare(self):
+        self.make_certificate()
         epmd_port = free_port()
         (self.folder / "plugins").write_text("[].")
-        (self.folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{self.port}\n")
+        (self.folder / "rabbitmq.conf").write_text("\n".join(self.configuration()))
+        hosts = ["/", "other"]
+        definitions = {
+            "vhosts": [{"name": name} for name in hosts],
+            "users": [{"name": "guest", "password": "guest", "tags": "administrator"}],
+            "permissions": [
+                {"user": "guest", "vhost": name, "configure": ".*", "read": ".*", "write": ".*"}
+                for name in hosts
+            ],
+        }
+        (self.folder / "definitions.json").write_text(json.dumps(definitions))
         self.popen_options["env"] = {
             "PATH": _SEARCH_PATH,
             "LANG": "C.UTF-8",
@@ -179,6 +231,16 @@ class RabbitMQ(Server):
         }
         # Started here, or Erlang would start one that outlives the tests.
         self.epmd = self.spawn([find_program("epmd", self.package)], subprocess.DEVNULL)
+
+    def configuration(self):
+        return [
+            f"listeners.tcp.1 = 127.0.0.1:{self.port}",
+            f"load_definitions = {self.folder}/definitions.json",
+            f"listeners.ssl.1 = 127.0.0.1:{self.tls_port}",
+            f"ssl_options.cacertfile = {self.certificate}",
+            f"ssl_options.certfile = {self.certificate}",
+            f"ssl_options.keyfile = {self.folder}/key.pem",
+        ]
 
     def command(self):
         return [self.executable]

@@ -13,7 +13,7 @@ from rich.table import Table
 
 from ...durations import format_duration
 from ...lifecycle.attempt import Attempt
-from ...operations.snapshot import Snapshot, take_snapshot
+from ...operations.ages import Observer, Snapshot
 from ..age import age_table
 from ..output import left, right, span, table, text
 from .shop import EXPORT_SECONDS, EXPORTS, RESETS, SECONDS_BETWEEN_RESETS, THREADS, Shop
@@ -86,17 +86,16 @@ def _after(seconds: float) -> Callable[[Snapshot], bool]:
 @contextmanager
 def _live_ages(shop: Shop, output: Console) -> Iterator[Callable[[Callable[[Snapshot], bool]], None]]:
     """Yields a function that keeps the table live until a condition holds. The worst moment is kept."""
+    observer = Observer(shop.monitor.repository, shop.monitor.settings)
     worst: Snapshot | None = None
 
     def badness(snapshot: Snapshot) -> float:
-        return max(
-            (queue.age / queue.pool.threshold for queue in snapshot.queues if queue.age > 0.5), default=0
-        )
+        return max((q.age / q.pool.threshold for q in snapshot.queues if q.age and q.age > 0.5), default=0)
 
     def watch(is_done: Callable[[Snapshot], bool]) -> None:
         nonlocal worst
         while True:
-            snapshot = take_snapshot(shop.monitor.repository, shop.monitor.settings)
+            snapshot = observer.observe()
             worst = max(worst or snapshot, snapshot, key=badness)
             live.update(Group(text("Now:", "dim"), age_table(snapshot.queues)), refresh=True)
             if is_done(snapshot):

@@ -26,6 +26,7 @@ class Connection:
         self._dialect = target.dialect
         self._lock = threading.RLock()
         self._db: Any = None
+        self._file: object = None
         self._in_transaction = False
         self._may_migrate = False
         _connections.add(self)
@@ -72,6 +73,8 @@ class Connection:
         deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
         while True:
             with self._lock:
+                if not self._in_transaction and self._file != self._dialect.file_identity(self._target.name):
+                    self.close()
                 was_open = self._db is not None
                 try:
                     result = work(self._db or self._connect())
@@ -99,6 +102,7 @@ class Connection:
                 db.close()
             raise
         self._db = db
+        self._file = self._dialect.file_identity(self._target.name)
         return db
 
     def _explain(self, error: Exception) -> QmonError:

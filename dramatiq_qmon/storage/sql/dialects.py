@@ -68,8 +68,15 @@ class Dialect(ABC):
         """In an upsert, the value that the insert would have written."""
         return getattr(peewee.EXCLUDED, column)
 
+    def integer(self, text: Any) -> Any:
+        return text.cast("bigint")
+
     def greatest(self, *values: Any) -> Any:
         return fn.GREATEST(*values)
+
+    def file_identity(self, name: str) -> object:
+        """Changes when the database is deleted or replaced, which an open connection would not notice."""
+        return None
 
     def is_busy(self, error: Exception) -> bool:
         """The error means only that another process holds a lock for the moment."""
@@ -117,6 +124,11 @@ class Sqlite(Dialect):
 
     def greatest(self, *values: Any) -> Any:
         return fn.MAX(*values)
+
+    def file_identity(self, name: str) -> object:
+        with suppress(OSError):
+            return os.stat(name).st_ino
+        return None
 
     def is_busy(self, error: Exception) -> bool:
         return "database is locked" in str(error)
@@ -225,3 +237,6 @@ class Mysql(Dialect):
 
     def offered(self, column: str) -> Any:
         return fn.VALUES(peewee.Entity(column))
+
+    def integer(self, text: Any) -> Any:
+        return text.cast("signed")

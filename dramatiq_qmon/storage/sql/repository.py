@@ -3,20 +3,24 @@
 import heapq
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any
+from itertools import product
+from operator import attrgetter
+from typing import Any, Literal
 from zlib import crc32
 
 import msgspec
 from msgspec.structs import astuple
+from peewee import SQL, NodeList, fn
 
 from ...errors import SettingsError
 from ...ids import id_of
 from ...lifecycle.fold import Changes
 from ...lifecycle.records import Details
 from ...lifecycle.rows import Row
-from ...lifecycle.totals import Series, Total
-from ..contract import Backlog, ReportRepository, Search
+from ...lifecycle.totals import QUEUED, Series, Total, lane_label
+from ..contract import Backlog, Lane, Queued, ReportRepository, Search
 from .connection import Connection
 from .statements import Statements
 from .tables import (
@@ -134,29 +138,69 @@ class PeeweeRepository(ReportRepository):
             for total in self._read(TOTALS, self._sql.totals)
         }
 
-    def read_backlogs(self, now: int) -> dict[str, Backlog]:
+    def read_open_rows_by_id(self, row_ids: Collection[int]) -> list[Row]:
+        return (
+            self._read(OPEN_ROWS, self._sql.open_rows_by_id, self._dialect.members(row_ids))
+            if row_ids
+            else []
+        )
+
+    def read_backlogs(self, now: int) -> dict[Lane, Backlog]:
         return {
-            queue_name: Backlog(queued - delayed, delayed, earliest if queued > delayed else None)
-            for queue_name, queued, delayed, earliest in self._fetch(self._sql.backlogs, now)
+            Lane(*lane): Backlog(queued - not_due, not_due, earliest if queued > not_due else None)
+            for *lane, queued, not_due, earliest in self._fetch(self._sql.backlogs, now)
         }
 
+    def read_queued(
+        self, queued: Queued, by: Literal["ready_at", "published_at"], limit: int, skip: int = 0
+    ) -> list[Row]:
+        # The index by `ready_at` keeps brokers apart, so each gets a range of its own.
+        groups = [[one] for one in queued.broker_ids] if by == "ready_at" else [queued.broker_ids]
+        offset = skip if len(groups) == 1 else 0
+        ranges = [
+            _select_queued(replace(queued, broker_ids=group), *OPEN_ROWS.columns)
+            .order_by(getattr(OPEN_ROWS.c, by))
+            .limit(limit + skip - offset)
+            .offset(offset)
+            for group in groups
+        ]
+        return sorted(self._read_ranges(ranges), key=attrgetter(by))[skip - offset :][:limit]
+
+    def count_published(self, queue_name: str, place: int, broker_ids: Collection[int], until: int) -> int:
+        # The stored total less the few later rows, in one statement.
+        series = [_key_id(QUEUED, queue_name, "", lane_label(place, broker_id)) for broker_id in broker_ids]
+        later = _select_queued(
+            Queued(queue_name, place, broker_ids, published_after=until), fn.COUNT(SQL("*"))
+        )
+        total = TOTALS.table.select(fn.SUM(TOTALS.c.value), later).where(TOTALS.c.id.in_(series))
+        [(queued, too_late)] = self._fetch(*self._build(total))
+        return int(queued or 0) - int(too_late)
+
     def search(self, search: Search) -> list[Row]:
-        # One indexed range a status and table, in one statement so that no row is missed as it closes.
-        parts, parameters = [], []
-        for table in OPEN_ROWS, CLOSED_ROWS:
-            for status in search.statuses:
-                query = table.table.select(*table.columns).where(
-                    (table.c.hidden == search.hidden) & (table.c.status == status)
-                )
-                if search.changed_before is not None:
-                    query = query.where(table.c.changed_at < search.changed_before)
-                latest = query.order_by(table.c.changed_at.desc(), table.c.id.desc()).limit(search.limit)
-                packed = latest.select_from(self._dialect.pack([latest.c[name] for name in table.types]))
-                sql, values = self._builder.get_sql_context().sql(packed).query()
-                parts.append(sql)
-                parameters += values
-        rows = self._read(OPEN_ROWS, " UNION ALL ".join(parts), *parameters) if parts else []
-        return heapq.nlargest(search.limit, rows, key=lambda row: (row.changed_at, row.id))
+        ranges = []
+        for table, status in product((OPEN_ROWS, CLOSED_ROWS), search.statuses):
+            query = table.table.select(*table.columns).where(
+                table.c.hidden == search.hidden, table.c.status == status
+            )
+            if search.changed_before is not None:
+                query = query.where(table.c.changed_at < search.changed_before)
+            ranges.append(query.order_by(table.c.changed_at.desc(), table.c.id.desc()).limit(search.limit))
+        return heapq.nlargest(
+            search.limit, self._read_ranges(ranges), key=lambda row: (row.changed_at, row.id)
+        )
+
+    def _read_ranges(self, ranges: list[Any]) -> list[Row]:
+        """Several index ranges in one statement, so that no row is missed as it moves between them."""
+        packed = [
+            rows.select_from(self._dialect.pack([rows.c[name] for name in OPEN_ROWS.types]))
+            for rows in ranges
+        ]
+        union = NodeList(packed, glue=" UNION ALL ")
+        return self._read(OPEN_ROWS, *self._build(union)) if ranges else []
+
+    def _build(self, query: Any) -> tuple[Any, ...]:
+        sql, parameters = self._builder.get_sql_context().sql(query).query()
+        return sql, *parameters
 
     @cached_property
     def _builder(self) -> Any:
@@ -184,3 +228,17 @@ class PeeweeRepository(ReportRepository):
 
     def _fetch(self, sql: str, *parameters: object) -> list[Any]:
         return self._connection.run(lambda db: list(db.execute_sql(sql, parameters).fetchall()))
+
+
+def _select_queued(queued: Queued, *columns: Any) -> Any:
+    rows = OPEN_ROWS.c
+    conditions = [rows.place == queued.place, rows.queue_name == queued.queue_name]
+    conditions.append(rows.broker_id.in_(list(queued.broker_ids)))
+    if queued.published_after >= 0:
+        conditions.append(rows.published_at > queued.published_after)
+    if queued.ready_after >= 0:
+        conditions.append(rows.ready_at > queued.ready_after)
+    if queued.except_ids:
+        # Written out, since there can be more of them than SQLite takes parameters.
+        conditions.append(rows.id.not_in(SQL(f"({','.join(f'{row_id:d}' for row_id in queued.except_ids)})")))
+    return OPEN_ROWS.table.select(*columns).where(*conditions)

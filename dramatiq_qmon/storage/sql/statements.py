@@ -30,7 +30,8 @@ class Statements:
             self._select(table, dialect.is_among(table.c.job_id, str)) for table in (OPEN_ROWS, CLOSED_ROWS)
         )
         self.open_rows = self._select(OPEN_ROWS)
-        self.running_rows = self._select(OPEN_ROWS, OPEN_ROWS.c.status.in_(SQL("('processing', 'timeout')")))
+        self.running_rows = self._select(OPEN_ROWS, OPEN_ROWS.c.place == SQL("0"))
+        self.open_rows_by_id = self._select(OPEN_ROWS, dialect.is_among(OPEN_ROWS.c.id, int))
         self.details = self._select(DETAILS, dialect.is_among(DETAILS.c.id, int))
         self.note = self._select(NOTES, NOTES.c.id == parameter)
         self.notes = self._select(NOTES, NOTES.c.kind == parameter)
@@ -58,10 +59,14 @@ class Statements:
 
     def _backlogs(self, now: Any) -> Any:
         """The number of queued rows is a stored total, so a long queue is never counted."""
-        rows = OPEN_ROWS.c
-        queued = (rows.status == SQL("'queued'")) & (rows.queue_name == TOTALS.c.queue_name)
-        earliest = OPEN_ROWS.table.select(rows.ready_at).where(queued).order_by(rows.ready_at).limit(SQL("1"))
-        delayed = OPEN_ROWS.table.select(fn.COUNT(SQL("*"))).where(queued & (rows.ready_at > now))
-        return TOTALS.table.select(TOTALS.c.queue_name, TOTALS.c.value, delayed, earliest).where(
-            (TOTALS.c.metric == SQL(f"'{totals.QUEUED}'")) & (TOTALS.c.value > SQL("0"))
+        rows, label = OPEN_ROWS.c, TOTALS.c.label
+        place = self._dialect.integer(fn.SUBSTR(label, SQL("1"), SQL("1")))
+        broker_id = self._dialect.integer(fn.SUBSTR(label, SQL("3")))
+        lane = (
+            (rows.place == place) & (rows.queue_name == TOTALS.c.queue_name) & (rows.broker_id == broker_id)
         )
+        earliest = OPEN_ROWS.table.select(rows.ready_at).where(lane).order_by(rows.ready_at).limit(SQL("1"))
+        not_due = OPEN_ROWS.table.select(fn.COUNT(SQL("*"))).where(lane & (rows.ready_at > now))
+        return TOTALS.table.select(
+            TOTALS.c.queue_name, place, broker_id, TOTALS.c.value, not_due, earliest
+        ).where((TOTALS.c.metric == SQL(f"'{totals.QUEUED}'")) & (TOTALS.c.value > SQL("0")))

@@ -11,6 +11,7 @@ from peewee import (
     Model,
     MySQLDatabase,
     PostgresqlDatabase,
+    SmallIntegerField,
     SqliteDatabase,
     TextField,
 )
@@ -46,6 +47,10 @@ def up(migrator: Any, db: Database) -> None:
         peak_rss_bytes = BigIntegerField(null=True)
         peak_rss_growth_bytes = BigIntegerField(null=True)
         silent_since = BigIntegerField(null=True)
+        broker_id = BigIntegerField()
+        published_at = BigIntegerField(null=True)
+        missing_since = BigIntegerField(null=True)
+        time_limit_us = BigIntegerField(null=True)
         attempt_id = BigIntegerField()
         retried_from_id = BigIntegerField(null=True)
         changed_at = BigIntegerField()
@@ -53,6 +58,10 @@ def up(migrator: Any, db: Database) -> None:
         pid = IntegerField(null=True)
         attempt = IntegerField()
         releases = IntegerField()
+        place = SmallIntegerField()
+        clock_checked = BooleanField()
+        delayed = BooleanField()
+        vanished = BooleanField()
         hidden = BooleanField()
         enqueue_seen = BooleanField()
         redelivered = BooleanField()
@@ -67,6 +76,7 @@ def up(migrator: Any, db: Database) -> None:
         actor_name = name()
         queue_name = name()
         parent_job_id = CharField(200, null=True)
+        broker_message_id = CharField(200, null=True)
         host = CharField(200, null=True)
         exception_class = CharField(200, null=True)
         display_name = TextField(null=True)
@@ -101,11 +111,13 @@ def up(migrator: Any, db: Database) -> None:
         pass
 
     by_job, by_time = ("job_id",), ("hidden", "status", "changed_at", "id")
+    by_age = ("place", "queue_name", "broker_id", "ready_at")
+    by_order = ("place", "queue_name", "published_at")
     tables: list[tuple[str, Any, dict[str, tuple[str, ...]]]] = [
         (
             "qmon_open_rows",
             OpenRows,
-            {"job": by_job, "time": by_time, "age": ("status", "queue_name", "ready_at")},
+            {"job": by_job, "time": by_time, "age": by_age, "order": by_order},
         ),
         ("qmon_closed_rows", ClosedRows, {"job": by_job, "time": by_time}),
         ("qmon_details", Details, {}),

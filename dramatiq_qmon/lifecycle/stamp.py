@@ -8,11 +8,10 @@ from typing import Annotated, Any, Literal
 from zlib import crc32
 
 import msgspec
-from dramatiq import Message
 from msgspec import Meta, Struct
 
-from ..durations import LATEST_TIME
-from ..ids import ID_LIMIT
+from ..durations import LATEST_TIME, from_milliseconds
+from ..ids import ID_LIMIT, id_of
 
 OPTION = "qmon"
 
@@ -30,6 +29,12 @@ class Stamp(Struct, array_like=True, gc=False):
     follows: _Id | None = None
     prior_runs: Annotated[int, Meta(ge=0, lt=2**30)] = 0
     parent_job_id: str | None = None
+    #: The producer had compared its clock with the database's.
+    clock_checked: bool = False
+    #: Names the producer's database, so that a worker notices when its own is another.
+    origin: _Id | None = None
+    #: Only while a worker keeps a delayed message: its `eta`, which promotion removes.
+    due_at: _Time | None = None
 
 
 _decode = msgspec.json.Decoder(Stamp).decode
@@ -40,16 +45,28 @@ def new_stamp(job_id: str, delivery_id: int, enqueued_at: int | None, ready_at: 
     return Stamp(1, crc32(job_id.encode()), delivery_id, enqueued_at, ready_at)
 
 
-def write_stamp(message: Message[Any], stamp: Stamp) -> None:
-    message.options[OPTION] = _encode(stamp).decode()
+def write_stamp(options: dict[str, Any], stamp: Stamp) -> None:
+    options[OPTION] = _encode(stamp).decode()
 
 
-def read_stamp(message: Message[Any], job_id: str) -> Stamp | None:
+def read_stamp(options: dict[str, Any], job_id: str) -> Stamp | None:
     """None if it is missing, damaged, of another version or of another job."""
-    if (text := message.options.get(OPTION)) is None:
+    if (text := options.get(OPTION)) is None:
         return None
     try:
         stamp = _decode(text)
     except (msgspec.DecodeError, TypeError, ValueError, RecursionError):
         return None
     return stamp if stamp.job == crc32(job_id.encode()) else None
+
+
+def stand_in_stamp(options: dict[str, Any], job_id: str) -> Stamp:
+    """For a message without one. A redelivered message is identical to the first, and a retry is not."""
+    delivery_id = id_of(job_id, options.get("redis_message_id"), options.get("retries"))
+    return new_stamp(job_id, delivery_id, None, due_time(options))
+
+
+def due_time(options: dict[str, Any]) -> int | None:
+    """Dramatiq's `eta`, which only a message on a delay queue has."""
+    eta = options.get("eta")
+    return from_milliseconds(eta) if isinstance(eta, int | float) else None

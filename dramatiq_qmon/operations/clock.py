@@ -3,7 +3,7 @@
 import time
 
 from ..durations import LATEST_TIME, SECOND, now
-from ..lifecycle.records import Delivery, Enqueued, Finished, Record, Started
+from ..lifecycle.records import Enqueued, Finished, Promoted, Record, Started
 from ..storage import Repository
 
 _CHECK_SECONDS = 10
@@ -15,7 +15,11 @@ class Clock:
     def __init__(self) -> None:
         #: What to add to this host's time.
         self.offset = 0
+        self.is_checked = False
         self._due = 0.0
+
+    def now(self) -> int:
+        return now() + self.offset
 
     def check_if_due(self, repository: Repository) -> None:
         if time.monotonic() < self._due:
@@ -26,6 +30,7 @@ class Clock:
             self.offset = 0
         elif not least <= self.offset <= most:
             self.offset = (least + most) // 2
+        self.is_checked = True
         self._due = time.monotonic() + _CHECK_SECONDS
 
     def correct(self, records: list[Record]) -> None:
@@ -34,15 +39,19 @@ class Clock:
             return
         for record in records:
             if isinstance(record, Enqueued):
-                self._correct_delivery(record.delivery)
+                self._correct_enqueue(record)
+            elif isinstance(record, Promoted):
+                record.published_at += self.offset
             elif isinstance(record, Started | Finished):
                 record.run.started_at += self.offset
             if isinstance(record, Finished):
                 record.outcome.finished_at += self.offset
                 if record.retry is not None:
-                    self._correct_delivery(record.retry.delivery)
+                    self._correct_enqueue(record.retry)
 
-    def _correct_delivery(self, delivery: Delivery) -> None:
+    def _correct_enqueue(self, record: Enqueued) -> None:
+        record.published_at += self.offset
+        delivery = record.delivery
         if delivery.enqueued_at is not None and delivery.ready_at is not None:
             delivery.enqueued_at += self.offset
             delivery.ready_at = min(delivery.ready_at + self.offset, LATEST_TIME)

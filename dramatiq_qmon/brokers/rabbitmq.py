@@ -1,0 +1,98 @@
+"""Counts with passive declares. It needs no management plugin, and never gets or consumes a message."""
+
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+import pika
+from pika.exceptions import AMQPError, ChannelClosedByBroker
+
+from ..durations import now
+from .address import cluster_name, rabbitmq_address
+from .inspector import BrokerSample, Inspector, QueueSample
+
+#: RabbitMQ cannot list queues over AMQP, so these usual ones are tried.
+_USUAL_QUEUES = ("default", "interactive", "standard", "bulk")
+#: Each question about a missing queue costs a channel, and a line in the server's log.
+_ASK_AGAIN_SECONDS = 60
+_CONNECT_SECONDS = 2
+#: A connection that hangs is given up after two or three of these.
+_HEARTBEAT_SECONDS = 5
+_NOT_FOUND = 404
+
+
+class RabbitmqInspector(Inspector):
+    def __init__(self, urls: str) -> None:
+        self._parameters = [pika.URLParameters(url.strip()) for url in urls.split(";") if url.strip()]
+        for parameters in self._parameters:
+            parameters.socket_timeout = parameters.stack_timeout = _CONNECT_SECONDS
+            parameters.heartbeat = _HEARTBEAT_SECONDS
+            parameters.connection_attempts = 1
+            parameters.client_properties = {"connection_name": "dramatiq-qmon"}
+        self.address = rabbitmq_address(self._parameters)
+        self._connection: Any = None
+        self._channel: Any = None
+        self._absent_until: dict[str, float] = {}
+
+    def sample(
+        self, queue_names: Collection[str], active: Collection[str], witnesses: Collection[str]
+    ) -> BrokerSample:
+        if self._connection is not None:
+            with suppress(AMQPError):
+                return self._sample(queue_names, active, witnesses)
+        self.close()
+        self._connection = pika.BlockingConnection(self._parameters)
+        return self._sample(queue_names, active, witnesses)
+
+    def close(self) -> None:
+        connection, self._connection, self._channel = self._connection, None, None
+        if connection is not None:
+            with suppress(AMQPError):
+                connection.close()
+
+    def _sample(
+        self, queue_names: Collection[str], active: Collection[str], witnesses: Collection[str]
+    ) -> BrokerSample:
+        # Also when nothing is asked below, this notices a lost connection and answers heartbeats.
+        self._connection.process_data_events()
+        queues = {}
+        for name in {*queue_names, *_USUAL_QUEUES}:
+            at = now()
+            if found := self._declare(name, insist=name in active):
+                delayed, dead = (
+                    self._declare(f"{name}.DQ", insist=name in active),
+                    self._declare(f"{name}.XQ"),
+                )
+                queues[name] = QueueSample(
+                    at=at,
+                    ready=found.message_count,
+                    delayed=delayed.message_count if delayed else 0,
+                    dead=dead.message_count if dead else 0,
+                    consumers=found.consumer_count,
+                )
+            elif name in queue_names:
+                queues[name] = QueueSample(consumers=0)
+        # Test and development servers can share a cluster name, but then lack the application's queues.
+        has_queues = any(name not in self._absent_until for name in active)
+        return BrokerSample(
+            queues, {cluster_name(self._connection) or ""} & set(witnesses) if has_queues else set()
+        )
+
+    def _declare(self, name: str, *, insist: bool = False) -> Any:
+        if not insist and time.monotonic() < self._absent_until.get(name, 0):
+            return None
+        if self._channel is None or not self._channel.is_open:
+            self._channel = self._connection.channel()
+        try:
+            found = self._channel.queue_declare(name, passive=True).method
+        except ChannelClosedByBroker as error:
+            if error.reply_code != _NOT_FOUND or "no queue" not in error.reply_text:
+                # Such as a queue whose node is down: its messages still exist.
+                raise
+            self._absent_until[name] = time.monotonic() + _ASK_AGAIN_SECONDS
+            return None
+        if self._absent_until.pop(name, None):
+            for suffix in ".DQ", ".XQ":
+                self._absent_until.pop(name + suffix, None)
+        return found

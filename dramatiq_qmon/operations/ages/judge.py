@@ -1,0 +1,126 @@
+"""Joins a ledger with the broker's latest samples, queue by queue."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from functools import partial
+
+from ...brokers.inspector import BrokerSample
+from ...durations import SECOND
+from ...lifecycle.rows import MISSING, READY
+from ...lifecycle.totals import STARTS
+from ...settings import Settings
+from ...storage import Backlog, Repository
+from .case import Case, Evidence, Findings
+from .crew import FRESH, Member, Outage
+from .ledger import Ledger
+from .reckoning import reckon
+from .snapshot import QueueState
+from .watch import Clients, Look, QueueWatch
+
+#: Takes a queue, message ids, and whether to look in the delay queue.
+Find = Callable[[str, Collection[str], bool], set[str]]
+
+
+class Judge:
+    """One round. `own_ids` are those of the inspected broker."""
+
+    def __init__(
+        self,
+        repository: Repository,
+        settings: Settings,
+        ledger: Ledger,
+        outage: Outage | None,
+        own_ids: Collection[int],
+    ) -> None:
+        self._repository = repository
+        self._settings = settings
+        self._ledger = ledger
+        self._cases: defaultdict[str, dict[bool, Case]] = defaultdict(dict)
+        self._last_seen = {process_id: beat.seen_at for process_id, beat in ledger.heartbeats.items()}
+        self.findings = Findings()
+
+        for process_id, beat in ledger.heartbeats.items():
+            for name, load in beat.queues.items():
+                case = self._case(name, load.broker_id in own_ids)
+                case.crew.add(Member(process_id, beat, load), ledger.now, case.timeout, outage)
+        for row in ledger.running:
+            self._case(row.queue_name, row.broker_id in own_ids).running.append(row)
+        for lane, backlog in ledger.backlogs.items():
+            case = self._case(lane.queue_name, lane.broker_id in own_ids)
+            case.broker_ids.add(lane.broker_id)
+            case.backlogs[lane.place] = _merged(backlog, case.backlog(lane.place))
+
+    def hear_broker(
+        self, sample: BrokerSample, watches: dict[str, QueueWatch], clients: Clients, find: Find
+    ) -> None:
+        for name, queue in sample.queues.items():
+            case, watch = self._case(name, True), watches[name]
+            live, at = case.crew.live, queue.at
+            fronts = [front for member in live if (front := member.load.front) and front[1] >= at - FRESH]
+            rows = (row for delivery_id, _ in fronts if (row := self._ledger.held_rows.get(delivery_id)))
+            # The earliest of the workers' fronts: the others may have been passed by a job that came back.
+            front_at = min((row.published_at or 0 for row in rows if row.place == READY), default=None)
+            in_order = front_at is not None and not queue.has_identities
+            taken = {member.process_id: member.load.taken for member in live}
+            fresh = [member for member in live if member.beat.seen_at >= at - FRESH]
+            look = Look(queue, taken, (front_at or 0) - SECOND // 4 if in_order else -1)
+            watch.add(look, all_consumers_report=queue.consumers == sum(m.load.consumers for m in fresh))
+            case.evidence = Evidence(watch, clients, partial(find, name))
+
+    def trust_idle_workers(self) -> None:
+        for cases in self._cases.values():
+            cases[False].trusts_idleness = True
+
+    def queues(self) -> list[QueueState]:
+        states = []
+        for name in self._ledger.queues | self._cases.keys():
+            by_owner = self._cases.get(name) or {False: self._case(name, False)}
+            cases = [by_owner[is_own] for is_own in (True, False) if is_own in by_owner]
+            states.append(reckon(cases, self._ledger.pools.pool_of(name), self._settings, self.findings))
+        return states
+
+    def journal_lag(self) -> float:
+        """A silent process counts only while its broker shows it alive: a dead one's journal is adopted."""
+        ledger = self._ledger
+        lingering = {
+            m.process_id for cases in self._cases.values() for case in cases.values() for m in case.lingering
+        }
+        alive_since = ledger.now - self._settings.heartbeat_timeout * SECOND
+        alive = (
+            beat for key, beat in ledger.heartbeats.items() if beat.seen_at >= alive_since or key in lingering
+        )
+        return max([0, *(ledger.now - beat.shipped_through for beat in alive)]) / SECOND
+
+    def split_database(self) -> str | None:
+        """What to change, if producers and workers write to different databases."""
+        ledger, advice = self._ledger, "give every process the same QMON_DATABASE_URL"
+        if ledger.strangers:
+            hosts = ", ".join(sorted({stranger.host for stranger in ledger.strangers}))
+            return f"workers on {hosts} run jobs whose producer writes to another database; {advice}"
+        if ledger.heartbeats or any(series[0] == STARTS for series in ledger.totals):
+            return None
+        for case in (cases[True] for cases in self._cases.values() if True in cases):
+            if case.evidence and case.backlogs.get(MISSING):
+                polled = case.evidence.clients.any_active_since(ledger.now - FRESH)
+                if polled or case.has_unreported_consumers:
+                    return f"jobs leave {case.queue_name}, but no worker has ever written here; {advice}"
+        return None
+
+    def _case(self, queue_name: str, is_own: bool) -> Case:
+        cases = self._cases[queue_name]
+        if is_own not in cases:
+            cases[is_own] = Case(
+                queue_name=queue_name,
+                now=self._ledger.now,
+                timeout=round(self._settings.heartbeat_timeout * SECOND),
+                vanish_timeout=round(self._settings.vanish_timeout * SECOND),
+                repository=self._repository,
+                held_rows=self._ledger.held_rows,
+                last_seen=self._last_seen,
+            )
+        return cases[is_own]
+
+
+def _merged(one: Backlog, other: Backlog) -> Backlog:
+    oldest = min(filter(None, (one.oldest_ready_at, other.oldest_ready_at)), default=None)
+    return Backlog(one.due + other.due, one.not_due + other.not_due, oldest)

@@ -1,0 +1,102 @@
+"""Writes down which rows' messages are missing, so that every reader agrees, and closes them much later."""
+
+import time
+from collections.abc import Iterable
+from itertools import takewhile
+
+from msgspec import Struct
+
+from ..durations import SECOND
+from ..lifecycle.records import Sought
+from ..lifecycle.rows import MISSING
+from ..settings import Settings
+from ..storage import Queued, Repository, Row
+from .ages.case import Findings, Gone
+from .heartbeats import HEARTBEATS
+from .notes import Notes
+from .origins import read_strangers
+from .storing import store
+
+_BATCH = 2000
+
+
+class Inspection(Struct):
+    """An exporter's last round. While there is one, workers leave the search for missing jobs to it."""
+
+    at: int
+    misconfigured: bool
+
+
+INSPECTION = Notes("inspection", Inspection)
+
+
+class Marker:
+    """Acts only on what two rounds in a row have found."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._earlier = Findings()
+
+    def mark(self, findings: Findings, now: int, seconds: float) -> None:
+        earlier, self._earlier = self._earlier, findings
+        confirmed = {row.id for row in earlier.missing}
+        self._store(findings.found, None)
+        self._store([row for row in findings.missing if row.id in confirmed], now)
+        deadline = time.monotonic() + seconds
+        limits = {_lane(gone): gone.until for gone in earlier.ranges}
+        for gone in findings.ranges:
+            until = min(gone.until, limits.get(_lane(gone), -1))
+            while until >= 0 and self._mark_some(gone, until, now) and time.monotonic() < deadline:
+                pass
+
+    def _mark_some(self, gone: Gone, until: int, now: int) -> bool:
+        rows = self._repository.read_queued(
+            gone.queued, "ready_at" if gone.by_ready_at else "published_at", _BATCH
+        )
+        rows = list(
+            takewhile(
+                lambda row: ((row.ready_at if gone.by_ready_at else row.published_at) or 0) <= until, rows
+            )
+        )
+        self._store(rows, now)
+        return len(rows) == _BATCH
+
+    def _store(self, rows: list[Row], missing_since: int | None) -> None:
+        if rows:
+            store(
+                self._repository,
+                [Sought(r.job_id, r.id, r.run_id, r.published_at, missing_since) for r in rows],
+            )
+
+
+def close_vanished(repository: Repository, settings: Settings, now: int) -> int:
+    """Close one batch of each queue's long-missing rows. Returns how many."""
+    inspection = INSPECTION.read(repository)
+    timeout = round(settings.vanish_timeout * SECOND)
+    if read_strangers(repository, now) or (
+        inspection and inspection.misconfigured and inspection.at > now - timeout
+    ):
+        return 0
+    alive_since = now - settings.heartbeat_timeout * SECOND
+    live = (beat for beat in HEARTBEATS.read_all(repository).values() if beat.seen_at >= alive_since)
+    before = min([now - timeout, *(beat.shipped_through for beat in live)])
+
+    def close(rows: Iterable[Row]) -> int:
+        expired = [row for row in rows if row.missing_since is not None and row.missing_since < before]
+        if expired:
+            store(
+                repository,
+                [Sought(r.job_id, r.id, r.run_id, r.published_at, r.missing_since, True) for r in expired],
+            )
+        return len(expired)
+
+    lanes = [lane for lane in repository.read_backlogs(now) if lane.place == MISSING]
+    batches = (
+        repository.read_queued(Queued(name, place, [broker]), "published_at", _BATCH)
+        for name, place, broker in lanes
+    )
+    return close(repository.read_running_rows()) + sum(map(close, batches))
+
+
+def _lane(gone: Gone) -> tuple[str, int, bool]:
+    return gone.queued.queue_name, gone.queued.place, gone.by_ready_at
