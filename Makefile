@@ -10,7 +10,7 @@ test: .venv-test/installed
 	.venv-test/bin/tox run $(ARGS)
 
 bench: .venv-bench/installed
-	.venv-bench/bin/python -m benchmarks.overhead $(ARGS)
+	.venv-bench/bin/python -m benchmarks.$(or $(NAME),overhead) $(ARGS)
 
 clean:
 	rm -rf .venv-demo .venv-test .venv-bench .tox build dist *.egg-info

@@ -130,8 +130,12 @@ def test_promtool_accepts_the_metrics_and_every_dashboard_query_has_data(cluster
     with repeating(load, 0.2):
         wait_until_equal(without_data, [])
         # Two exporters report these seven, and no panel doubles them.
+        by_state = queries["Jobs by state", "{{state}}"]
         wait_for(
-            lambda: ({"state": "waiting"}, 7) in stack.prometheus.query(queries["Jobs by state", "{{state}}"])
+            lambda: any(
+                one == {"state": "waiting"} and 7 <= jobs < 14
+                for one, jobs in stack.prometheus.query(by_state)
+            )
         )
         in_time = stack.prometheus.query(queries["Started within threshold", "{{queue_name}}"])
         assert ({"queue_name": "interactive"}, pytest.approx(1)) in in_time

@@ -23,6 +23,8 @@ def tally_ready(case: Case, tally: Tally, findings: Findings) -> None:
         sample = case.evidence.sample
         counts = balance(case, READY, len(loose))
         tally.untracked += min(counts.deficit, sample.ready + case.abandoned)
+        if counts.surplus:
+            case.evidence.watch.forget_standing()
         if not sample.has_identities or sample.has_stray_bodies:
             gone = loose[: counts.surplus]
             findings.missing += gone

@@ -71,6 +71,9 @@ class QueueWatch:
         """Some message has been in the queue since then, since too few have left it."""
         return self._cohorts[0][0] if self._cohorts else None
 
+    def forget_standing(self) -> None:
+        self._cohorts.clear()
+
     def ready_at(self, sighting: Sighting) -> int | None:
         """A message's own time, unless the queue was seen without it after that."""
         if sighting.ready_at is None or sighting.delayed:
@@ -80,8 +83,11 @@ class QueueWatch:
     def _depart(self, last: Look, look: Look, all_consumers_report: bool) -> None:
         received = sum(max(0, count - last.taken.get(process, 0)) for process, count in look.taken.items())
         left = max(received, last.sample.ready - look.sample.ready)
-        if look.at - last.at > FRESH or (not all_consumers_report and _moved(last.sample, look.sample)):
-            self._cohorts.clear()
+        # A purge takes all, though new messages may have hidden part of the fall.
+        purged = left > received and (not last.taken or left - received > last.sample.ready / 2)
+        unseen = look.at - last.at > FRESH or (not all_consumers_report and _moved(last.sample, look.sample))
+        if purged or unseen:
+            self.forget_standing()
         while left > 0 and self._cohorts:
             self._cohorts[0][1] -= left
             left = -self._cohorts.popleft()[1] if self._cohorts[0][1] <= 0 else 0

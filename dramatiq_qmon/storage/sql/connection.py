@@ -42,6 +42,11 @@ class Connection:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        """Inside another one of the same thread, it joins that."""
+        with self._lock:
+            if self._in_transaction:
+                yield
+                return
         self._enter(self._dialect.begin, keep_lock=True)
         try:
             self._in_transaction = True

@@ -29,6 +29,8 @@ class Dialect(ABC):
     defaults: ClassVar[dict[str, Any]]
     #: Whether transactions must lock rows of `qmon_locks`.
     needs_row_locks = True
+    #: Whether reads of an index range need the settings that `begin` makes.
+    plans_in_transaction = False
 
     @abstractmethod
     def check_driver(self) -> None: ...
@@ -68,8 +70,9 @@ class Dialect(ABC):
         """In an upsert, the value that the insert would have written."""
         return getattr(peewee.EXCLUDED, column)
 
-    def integer(self, text: Any) -> Any:
-        return text.cast("bigint")
+    def count(self, ordered: Any) -> Any:
+        """How many rows an ordered query has."""
+        return ordered.order_by().select(fn.COUNT(SQL("*")))
 
     def greatest(self, *values: Any) -> Any:
         return fn.GREATEST(*values)
@@ -146,6 +149,7 @@ class Postgres(Dialect):
         "tcp_user_timeout": NETWORK_TIMEOUT_SECONDS * 1000,
     }
     _CASTS: ClassVar[dict[type, str]] = {int: "bigint", bool: "boolean", str: "text"}
+    plans_in_transaction = True
     _MIGRATION_LOCK = int.from_bytes(b"qmon")
 
     def check_driver(self) -> None:
@@ -159,8 +163,15 @@ class Postgres(Dialect):
         db.execute_sql(
             "BEGIN ISOLATION LEVEL READ COMMITTED;"
             f"SET LOCAL lock_timeout = '{2 * LOCK_TIMEOUT_SECONDS}s';"
-            f"SET LOCAL idle_in_transaction_session_timeout = '{LOCK_TIMEOUT_SECONDS}s'"
+            f"SET LOCAL idle_in_transaction_session_timeout = '{LOCK_TIMEOUT_SECONDS}s';"
+            # A queue grows a thousandfold between two ANALYZEs, and every statement here has its index.
+            "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;"
+            "SET LOCAL jit = off"
         )
+
+    def count(self, ordered: Any) -> Any:
+        # The order is kept, since it chooses the index.
+        return ordered.select_from(fn.COUNT(SQL("*")))
 
     @contextmanager
     def migration_lock(self, db: Any) -> Iterator[None]:
@@ -237,6 +248,3 @@ class Mysql(Dialect):
 
     def offered(self, column: str) -> Any:
         return fn.VALUES(peewee.Entity(column))
-
-    def integer(self, text: Any) -> Any:
-        return text.cast("signed")

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import product
@@ -12,7 +12,7 @@ from zlib import crc32
 
 import msgspec
 from msgspec.structs import astuple
-from peewee import SQL, NodeList, fn
+from peewee import SQL, NodeList, chunked, fn
 
 from ...errors import SettingsError
 from ...ids import id_of
@@ -38,6 +38,7 @@ from .tables import (
 )
 from .target import parse_target
 
+_LANES_A_STATEMENT = 100
 #: Every batch writes much the same series and notes.
 _key_id = lru_cache(maxsize=8192)(id_of)
 
@@ -146,10 +147,21 @@ class PeeweeRepository(ReportRepository):
         )
 
     def read_backlogs(self, now: int) -> dict[Lane, Backlog]:
-        return {
-            Lane(*lane): Backlog(queued - not_due, not_due, earliest if queued > not_due else None)
-            for *lane, queued, not_due, earliest in self._fetch(self._sql.backlogs, now)
+        lanes = {
+            total.id: Lane(total.queue_name, *map(int, total.label.split(":")))
+            for total in self._read(TOTALS, self._sql.lanes)
         }
+        backlogs = {}
+        for keys in chunked(lanes, _LANES_A_STATEMENT):
+            parameters = [value for key in keys for value in (*lanes[key], now, *lanes[key], key)]
+            with self._planned():
+                found = self._fetch(" UNION ALL ".join([self._sql.backlog] * len(keys)), *parameters)
+            for key, queued, not_due, earliest in found:
+                if queued:
+                    backlogs[lanes[key]] = Backlog(
+                        queued - not_due, not_due, earliest if queued > not_due else None
+                    )
+        return backlogs
 
     def read_queued(
         self, queued: Queued, by: Literal["ready_at", "published_at"], limit: int, skip: int = 0
@@ -170,10 +182,12 @@ class PeeweeRepository(ReportRepository):
         # The stored total less the few later rows, in one statement.
         series = [_key_id(QUEUED, queue_name, "", lane_label(place, broker_id)) for broker_id in broker_ids]
         later = _select_queued(
-            Queued(queue_name, place, broker_ids, published_after=until), fn.COUNT(SQL("*"))
+            Queued(queue_name, place, broker_ids, published_after=until), OPEN_ROWS.c.published_at
         )
+        later = self._dialect.count(later.order_by(OPEN_ROWS.c.published_at))
         total = TOTALS.table.select(fn.SUM(TOTALS.c.value), later).where(TOTALS.c.id.in_(series))
-        [(queued, too_late)] = self._fetch(*self._build(total))
+        with self._planned():
+            [(queued, too_late)] = self._fetch(*self._build(total))
         return int(queued or 0) - int(too_late)
 
     def search(self, search: Search) -> list[Row]:
@@ -196,7 +210,11 @@ class PeeweeRepository(ReportRepository):
             for rows in ranges
         ]
         union = NodeList(packed, glue=" UNION ALL ")
-        return self._read(OPEN_ROWS, *self._build(union)) if ranges else []
+        with self._planned():
+            return self._read(OPEN_ROWS, *self._build(union)) if ranges else []
+
+    def _planned(self) -> AbstractContextManager[None]:
+        return self._connection.transaction() if self._dialect.plans_in_transaction else nullcontext()
 
     def _build(self, query: Any) -> tuple[Any, ...]:
         sql, parameters = self._builder.get_sql_context().sql(query).query()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from peewee import SQL, Select, fn
+from peewee import SQL, Select
 
 from ...lifecycle import totals
 from .dialects import Dialect
@@ -36,7 +36,10 @@ class Statements:
         self.note = self._select(NOTES, NOTES.c.id == parameter)
         self.notes = self._select(NOTES, NOTES.c.kind == parameter)
         self.totals = self._select(TOTALS)
-        self.backlogs = self._text(self._backlogs(parameter))
+        self.lanes = self._select(
+            TOTALS, TOTALS.c.metric == SQL(f"'{totals.QUEUED}'"), TOTALS.c.value > SQL("0")
+        )
+        self.backlog = self._text(self._backlog(parameter))
 
     def _text(self, query: Any) -> str:
         return str(self._db.get_sql_context().sql(query).query()[0])
@@ -57,16 +60,11 @@ class Statements:
         target = self._dialect.upsert_target(TOTALS.c.id)
         return self._insert(TOTALS).on_conflict(conflict_target=target, update=update)
 
-    def _backlogs(self, now: Any) -> Any:
-        """The number of queued rows is a stored total, so a long queue is never counted."""
-        rows, label = OPEN_ROWS.c, TOTALS.c.label
-        place = self._dialect.integer(fn.SUBSTR(label, SQL("1"), SQL("1")))
-        broker_id = self._dialect.integer(fn.SUBSTR(label, SQL("3")))
-        lane = (
-            (rows.place == place) & (rows.queue_name == TOTALS.c.queue_name) & (rows.broker_id == broker_id)
-        )
-        earliest = OPEN_ROWS.table.select(rows.ready_at).where(lane).order_by(rows.ready_at).limit(SQL("1"))
-        not_due = OPEN_ROWS.table.select(fn.COUNT(SQL("*"))).where(lane & (rows.ready_at > now))
-        return TOTALS.table.select(
-            TOTALS.c.queue_name, place, broker_id, TOTALS.c.value, not_due, earliest
-        ).where((TOTALS.c.metric == SQL(f"'{totals.QUEUED}'")) & (TOTALS.c.value > SQL("0")))
+    def _backlog(self, parameter: Any) -> Any:
+        """Takes a lane, the time, the lane again and its total's id. A long queue is never counted."""
+        rows = OPEN_ROWS.c
+        lane = (rows.queue_name == parameter) & (rows.place == parameter) & (rows.broker_id == parameter)
+        in_order = OPEN_ROWS.table.select(rows.ready_at).where(lane).order_by(rows.ready_at)
+        not_due = self._dialect.count(in_order.where(rows.ready_at > parameter))
+        columns = TOTALS.c.id, TOTALS.c.value, not_due, in_order.limit(SQL("1"))
+        return TOTALS.table.select(*columns).where(TOTALS.c.id == parameter)
