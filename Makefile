@@ -1,7 +1,7 @@
 # Each target makes its own virtual environment.
 PYTHON ?= python3
 
-.PHONY: demo test bench clean
+.PHONY: demo test bench soak clean
 
 demo: .venv-demo/installed
 	@.venv-demo/bin/qmon demo $(ARGS)
@@ -11,6 +11,9 @@ test: .venv-test/installed
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks.$(or $(NAME),overhead) $(ARGS)
+
+soak: .venv-bench/installed
+	.venv-bench/bin/python -m tests.soak $(ARGS)
 
 clean:
 	rm -rf .venv-demo .venv-test .venv-bench .tox build dist *.egg-info

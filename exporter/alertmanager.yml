@@ -9,9 +9,9 @@ route:
   routes:
     - matchers: [severity="page"]
       receiver: page
-      # With scrapes and rules every 5 s and the rule's 10 s, a breach is sent within 22 s.
+      # With scrapes and rules every 5 s and the rule's 10 s, a breach is sent within 25 s.
       group_wait: 2s
-      group_interval: 10s
+      group_interval: 5s
       repeat_interval: 1h
 
 receivers:

@@ -18,6 +18,9 @@ JOB = 'job="$job"'
 QUEUES = f'{JOB}, queue_name=~"$queue"'
 ACTORS = f'{QUEUES}, actor_name=~"$actor"'
 AGE = f"max by (queue_name, pool) (qmon_queue_oldest_age_seconds{{{QUEUES}}})"
+#: The queues whose age is more than what the broker alone proves.
+SEEN = f"""group by (queue_name) (qmon_queue_oldest_age_seconds{{{QUEUES}}} \
+unless ignoring (queue_name, pool, source) qmon_source_up{{{JOB}, source="database"}} == 0)"""
 THRESHOLD = f"min by (queue_name, pool) (qmon_queue_age_threshold_seconds{{{QUEUES}}})"
 EXACT = f"max by (queue_name, pool) (qmon_queue_age_exact{{{QUEUES}}})"
 
@@ -73,7 +76,7 @@ def promises() -> list[Any]:
         4,
         {
             "Late queues": f"sum({AGE} > bool {THRESHOLD})",
-            "Unknown ages": f"count({THRESHOLD}) - (count({AGE}) or vector(0))",
+            "Unknown ages": f"count({THRESHOLD}) - (count({SEEN}) or vector(0))",
         },
     )
     verdict.thresholds(colours((None, "green"), (1, "red"))).color_mode(choices.BigValueColorMode.BACKGROUND)
@@ -142,7 +145,7 @@ def promises() -> list[Any]:
 def waiting() -> list[Any]:
     buckets = rate("qmon_attempt_wait_seconds_bucket", QUEUES, "queue_name, le")
     starts = rate("qmon_attempt_wait_seconds_count", QUEUES, "queue_name")
-    own_bucket = f'label_replace(qmon_queue_threshold_bucket{{{QUEUES}}}, "le", "$1", "bound", "(.*)")'
+    own_bucket = f'label_replace(qmon_queue_wait_bound_info{{{QUEUES}}}, "le", "$1", "bound", "(.*)")'
     in_time = f"min by (queue_name) ({buckets} and on (queue_name, le) {own_bucket}) / ({starts} > 0)"
     percentiles = {
         f"{{{{queue_name}}}} p{p}": f"histogram_quantile({p / 100}, {buckets})" for p in (50, 95, 99)

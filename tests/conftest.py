@@ -62,8 +62,14 @@ def broker_server(request):
 
 
 @pytest.fixture
-def cluster(broker_server, database, tmp_path):
-    with Cluster(broker_server, database, tmp_path) as cluster:
+def database_server(request, database):
+    kind = {"postgresql": "postgres", "mysql": "mariadb"}.get(database.partition(":")[0])
+    return kind and request.getfixturevalue(kind)
+
+
+@pytest.fixture
+def cluster(broker_server, database, database_server, tmp_path):
+    with Cluster(broker_server, database, tmp_path, database_server) as cluster:
         yield cluster
         cluster.print_logs()
 

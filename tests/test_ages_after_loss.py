@@ -260,3 +260,49 @@ def test_a_job_far_past_its_time_limit_is_stuck(cluster):
     for stuck in 1, 2:
         wait_until_equal(lambda: exporter.value("qmon_stuck_jobs"), stuck)
     assert states(exporter.scrape()) == {"running": 3}
+
+
+@on_postgres
+def test_jobs_prefetched_by_a_worker_that_then_loses_its_database_are_no_all_clear(cluster):
+    exporter, link = cluster.inspecting_exporter(env=QUICK), cluster.proxy(cluster.database)
+    cluster.worker(threads=1, env=QUICK | {"QMON_DATABASE_URL": link.url})
+    cluster.wait_for_chain(cluster.send("wait:gate"), "processing")
+    _, sent = send_timed(cluster, "ok")
+    cluster.wait_until_held(1)
+    link.cut()
+    ages = ages_during(exporter, 9)
+    assert (0 in ages, ages[-1]) == (False, None)
+    link.restore()
+    scrape_at_age(exporter, sent)
+
+
+@on_rabbitmq
+@on_postgres
+def test_jobs_delivered_to_a_host_that_has_died_keep_their_age_when_they_come_back(cluster):
+    env = QUICK | {"QMON_SILENCE_TIMEOUT": "3s"}
+    exporter, worker = cluster.inspecting_exporter(env=env), cluster.worker(env=env)
+    wait_for(cluster.heartbeats)
+    with cluster.database_at_rest():
+        worker.signal_all(signal.SIGSTOP)
+    _, sent = send_timed(cluster, "ok")
+    cluster.monitor.flush()
+    assert 0 not in ages_during(exporter, 11)
+    worker.kill()
+    assert scrape_at_age(exporter, sent, at_least=11)("qmon_queue_untracked_jobs") == 0
+
+
+@on_rabbitmq
+def test_a_job_handed_back_just_after_another_worker_received_a_newer_one_is_still_the_oldest(cluster):
+    exporter = cluster.inspecting_exporter()
+    leaving, _ = block_a_worker(cluster)
+    _, sent = send_timed(cluster, "ok")
+    scrape_at_age(exporter, sent, at_least=4)
+    cluster.worker(threads=1)
+    leaving.popen.terminate()
+    leaving.wait_for_log("Shutting down")
+    cluster.wait_for_runs(cluster.send("wait:never"), 1)
+    cluster.send("ok")
+    cluster.wait_until_held(2)
+    cluster.open("gate")
+    assert min(ages_during(exporter, 8)) > 4
+    scrape_at_age(exporter, sent)

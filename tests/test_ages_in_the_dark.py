@@ -285,3 +285,26 @@ def test_two_exporters_agree(cluster):
         return [sample for sample in exporter.scrape().samples if sample.name != AGE]
 
     wait_for(lambda: comparable(exporters[0]) == comparable(exporters[1]))
+
+
+def test_an_untracked_backlog_is_not_over_because_the_broker_is_down(cluster):
+    link = cluster.proxy()
+    cluster.send("ok", actor=cluster.producer(position=None).scripted)
+    exporter = cluster.inspecting_exporter(link.url)
+    wait_for(lambda: (exporter.age() or 0) > 2)
+    link.cut()
+    wait_until_equal(exporter.age, None)
+    assert (exporter.age("bulk"), exporter.value("qmon_queue_untracked_jobs")) == (0, None)
+
+
+@on_redis
+def test_a_producers_other_name_for_the_broker_is_remembered_after_redis_forgets_it(cluster):
+    worker, producer = cluster.worker(), cluster.producer(url=cluster.proxy().url)
+    cluster.wait_for_chain(producer.noop.send(), "completed")
+    worker.stop()
+    producer.noop.send()
+    producer.monitor.flush()
+    cluster.server.clear()
+    exporter = cluster.inspecting_exporter()
+    wait_until_equal(exporter.age, 0, timeout=15)
+    assert exporter.value("qmon_misconfigured") == 0

@@ -257,3 +257,15 @@ def test_one_cause_leaves_one_alert_to_notify_of():
             return sorted((alert["labels"]["job"], alert["labels"]["alertname"]) for alert in alerts)
 
         wait_until_equal(audible, sorted((job, alerts[0][0]) for job, alerts in causes.items()))
+
+
+def test_an_exporter_that_starts_without_its_database_brings_no_default_thresholds():
+    limit = f'qmon_queue_age_threshold_seconds{{{FAST}, severity="page"}}'
+    cold = series({DATABASE: 0, AGE: "stale", BULK_AGE: "stale"}, instances=["cold"])
+    check(cold + series({AGE: 60, limit: 300}, instances=["warm"]), firing_at("50s"))
+
+    # The only exporter restarts during an outage, and no longer knows the paging queue.
+    restarted = series(DATABASE_GOES | {limit: "30x30 stale"})
+    bulk = {"queue_name": "bulk", "pool": "bulk", "severity": "ticket"}
+    down = "QmonSourceDown", {"source": "database", "severity": "ticket"}
+    check(restarted, firing_at("5m", ("QmonQueueAgeUnknown", PAGE), ("QmonQueueAgeUnknown", bulk), down))

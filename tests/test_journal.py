@@ -7,39 +7,30 @@ from .support.waiting import wait_for, wait_until_equal
 
 pytestmark = on_redis
 
-PRODUCER = """
-import os, signal
-from tests.support.application import build
-app = build({url!r}, ".")
-print(app.noop.send().message_id, flush=True)
-"""
-
-
-def journals(cluster):
-    return list((cluster.folder / "journals").glob("*/*/*"))
+SEND = "print(app.noop.send().message_id, flush=True)\n"
 
 
 @on_every_database
 def test_a_script_that_sends_and_exits_stores_its_row_and_leaves_no_file(cluster):
-    result = cluster.python(PRODUCER.format(url=cluster.server.url))
+    result = cluster.python(cluster.script(SEND))
     assert result.stderr == ""
     assert [row.status for row in cluster.chain(result.stdout.strip())] == ["queued"]
-    assert (journals(cluster), cluster.monitor.repository.read_notes("cursor")) == ([], {})
+    assert (cluster.journals(), cluster.monitor.repository.read_notes("cursor")) == ([], {})
 
 
 def test_a_killed_processs_records_are_stored_by_the_next_one_on_the_same_database(cluster):
-    killed = cluster.python(PRODUCER.format(url=cluster.server.url) + "os.kill(os.getpid(), signal.SIGKILL)")
+    killed = cluster.python(cluster.script(SEND + "os.kill(os.getpid(), 9)"))
     assert killed.returncode == -signal.SIGKILL
-    [journal] = journals(cluster)
+    [journal] = cluster.journals()
     assert {path.stat().st_mode & 0o077 for path in (journal.parent.parent, journal, *journal.iterdir())} == {
         0
     }
 
     cluster.producer(database="sqlite:///other.db").monitor.flush()
-    assert journals(cluster) == [journal]
+    assert cluster.journals() == [journal]
     cluster.monitor.flush()
     assert [row.status for row in cluster.chain(killed.stdout.strip())] == ["queued"]
-    assert journals(cluster) == []
+    assert cluster.journals() == []
 
 
 @on_server_databases
@@ -58,7 +49,7 @@ def test_jobs_go_on_while_the_database_hangs_and_are_stored_afterwards(cluster):
 
 def test_a_report_first_stores_what_a_dead_process_left(cluster):
     cluster.qmon("migrate")
-    job_id = cluster.python(PRODUCER.format(url=cluster.server.url) + "os._exit(0)").stdout.strip()
+    job_id = cluster.python(cluster.script(SEND + "os._exit(0)")).stdout.strip()
     assert [row["job_id"] for row in cluster.listed()] == [job_id]
 
 

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from dramatiq_qmon.lifecycle.records import Finished
 from dramatiq_qmon.operations.jobs import get_retry_chain
-from dramatiq_qmon.operations.pruning import prune_hidden
 from dramatiq_qmon.operations.storing import store
 from dramatiq_qmon.testing import InMemoryRepository
 from dramatiq_qmon.testing.contract import chain_without_ids
@@ -96,15 +95,6 @@ def test_a_release_whose_acknowledgement_was_lost_stays_parked_beside_the_duplic
 )
 def test_a_bucket_includes_its_upper_bound(seconds, label):
     assert values(stored([start(enqueue("job", 0), seconds)]))["wait", "default", "", label] == 1
-
-
-def test_a_late_record_of_the_producer_does_not_revive_a_pruned_job():
-    late, fresh = enqueue("job", 0), enqueue("fresh", 50)
-    late.delivery.hidden = fresh.delivery.hidden = True
-    repository = stored([finish(start(late, 1), 2)])
-    assert prune_hidden(repository, at(100)) == 1
-    store(repository, [late, fresh])
-    assert [row.job_id for row in repository.read_open_rows()] == ["fresh"]
 
 
 def test_a_wait_from_an_unchecked_clock_is_never_published():

@@ -75,7 +75,7 @@ def test_a_deployment_fits_the_kubernetes_schema_and_the_pod_monitor(name):
     pod = deployment["spec"]["template"]
     ports = [port for container in pod["spec"]["containers"] for port in container.get("ports", [])]
     assert ports == [{"name": monitor["podMetricsEndpoints"][0]["port"], "containerPort": 19191}]
-    assert monitor["jobLabel"] in pod["metadata"]["labels"]
+    assert monitor["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
 
 
 def test_the_compose_file_mounts_files_that_exist_and_opens_no_port_to_the_network():

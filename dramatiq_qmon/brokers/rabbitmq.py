@@ -3,12 +3,12 @@
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import pika
 from pika.exceptions import AMQPError, ChannelClosedByBroker
 
-from ..durations import now
 from .address import cluster_name, rabbitmq_address
 from .inspector import BrokerSample, Inspector, QueueSample
 
@@ -17,6 +17,7 @@ _USUAL_QUEUES = ("default", "interactive", "standard", "bulk")
 #: Each question about a missing queue costs a channel, and a line in the server's log.
 _ASK_AGAIN_SECONDS = 60
 _CONNECT_SECONDS = 2
+_SAMPLE_SECONDS = 0.7
 #: A connection that hangs is given up after two or three of these.
 _HEARTBEAT_SECONDS = 5
 _NOT_FOUND = 404
@@ -33,6 +34,7 @@ class RabbitmqInspector(Inspector):
         self.address = rabbitmq_address(self._parameters)
         self._connection: Any = None
         self._channel: Any = None
+        self._counted: dict[str, QueueSample] = {}
         self._absent_until: dict[str, float] = {}
 
     def sample(
@@ -47,6 +49,7 @@ class RabbitmqInspector(Inspector):
 
     def close(self) -> None:
         connection, self._connection, self._channel = self._connection, None, None
+        self._counted = {}
         if connection is not None:
             with suppress(AMQPError):
                 connection.close()
@@ -56,28 +59,34 @@ class RabbitmqInspector(Inspector):
     ) -> BrokerSample:
         # Also when nothing is asked below, this notices a lost connection and answers heartbeats.
         self._connection.process_data_events()
-        queues = {}
-        for name in {*queue_names, *_USUAL_QUEUES}:
-            at = now()
-            if found := self._declare(name, insist=name in active):
-                delayed, dead = (
-                    self._declare(f"{name}.DQ", insist=name in active),
-                    self._declare(f"{name}.XQ"),
-                )
-                queues[name] = QueueSample(
-                    at=at,
-                    ready=found.message_count,
-                    delayed=delayed.message_count if delayed else 0,
-                    dead=dead.message_count if dead else 0,
-                    consumers=found.consumer_count,
-                )
-            elif name in queue_names:
-                queues[name] = QueueSample(consumers=0)
+        self._absent_until = {name: due for name, due in self._absent_until.items() if due > time.monotonic()}
+        names = {*queue_names, *_USUAL_QUEUES}
+        self._counted = {name: counted for name, counted in self._counted.items() if name in names}
+        # Each count is a round trip. With very many queues they take turns, and the rest keep their last.
+        deadline = time.monotonic() + _SAMPLE_SECONDS
+        for name in sorted(names, key=lambda name: self._counted[name].at if name in self._counted else 0):
+            self._counted[name] = self._count(name, is_active=name in active)
+            if time.monotonic() > deadline:
+                break
+        queues = {
+            name: replace(counted)
+            for name, counted in self._counted.items()
+            if name in queue_names or name not in self._absent_until
+        }
         # Test and development servers can share a cluster name, but then lack the application's queues.
         has_queues = any(name not in self._absent_until for name in active)
         return BrokerSample(
             queues, {cluster_name(self._connection) or ""} & set(witnesses) if has_queues else set()
         )
+
+    def _count(self, name: str, *, is_active: bool) -> QueueSample:
+        sample = QueueSample(consumers=0)
+        if found := self._declare(name, insist=is_active):
+            delayed, dead = self._declare(f"{name}.DQ", insist=is_active), self._declare(f"{name}.XQ")
+            sample.ready, sample.consumers = found.message_count, found.consumer_count
+            sample.delayed = delayed.message_count if delayed else 0
+            sample.dead = dead.message_count if dead else 0
+        return sample
 
     def _declare(self, name: str, *, insist: bool = False) -> Any:
         if not insist and time.monotonic() < self._absent_until.get(name, 0):

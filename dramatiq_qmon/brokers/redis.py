@@ -24,6 +24,7 @@ from .redis_client import redis_client
 _HEAD = 20
 _MOST_TAKEN = 1000
 _MOST_CLIENTS = 1000
+_MOST_DISCOVERED = 1000
 #: A larger body would keep Redis busy.
 _LARGEST_BODY = 256 * 1024
 #: Discovery walks the keys a few steps a sample, and rests between walks that took more than one.
@@ -80,6 +81,8 @@ class RedisInspector(Inspector):
                 # A colon means that the key is of another namespace, whose name starts with ours.
                 elif name.endswith(".msgs") and ":" not in name and storable_name(name) == name:
                     self._queues.add(q_name(name.removesuffix(".msgs")))
+                if len(self._queues) > _MOST_DISCOVERED:
+                    self._queues.pop()
             if self._cursor == 0:
                 self._scan_due = time.monotonic() + _SCAN_REST_SECONDS * resumed
                 return
@@ -105,7 +108,7 @@ class RedisInspector(Inspector):
             key = self._prefix + name
             pipeline.llen(key).llen(f"{key}.DQ").zcard(f"{key}.XQ").hlen(f"{key}.msgs")
             pipeline.lrange(key, 0, _HEAD - 1).lrange(f"{key}.DQ", 0, _HEAD - 1)
-            for client_id in self._takers[name]:
+            for client_id in self._takers.get(name, ()):
                 acks = f"{self._prefix}__acks__.{client_id}.{name}"
                 pipeline.scard(acks).scard(f"{acks}.DQ").srandmember(acks, _MOST_TAKEN)
         answers = iter(pipeline.execute())
@@ -114,7 +117,7 @@ class RedisInspector(Inspector):
         for name, queue in queues.items():
             queue.ready, queue.delayed, queue.dead, bodies, head, delayed_head = islice(answers, 6)
             listed = queue.ready
-            for client_id in list(self._takers[name]):
+            for client_id in list(self._takers.get(name, ())):
                 count, delayed_count, ids = islice(answers, 3)
                 listed += count
                 queue.taken[client_id] = set(map(_text, ids))

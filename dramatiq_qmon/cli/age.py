@@ -10,14 +10,13 @@ from rich.text import Text
 
 from ..durations import format_duration
 from ..errors import QmonError
-from ..operations.ages import Observer, QueueState, Snapshot
+from ..operations.ages import QueueState
 from ..settings import Settings
 from ..text import printable
-from .options import CANNOT_ANSWER, AsJson, opened, with_settings
+from .options import CANNOT_ANSWER, AsJson, observe, opened, with_settings
 from .output import console, left, print_json, right, table, text
 
 _VERDICT_STYLES = {"healthy": "green", "late": "bold red", "unknown": "yellow"}
-_PATIENCE_SECONDS = 10
 
 
 @with_settings
@@ -28,8 +27,12 @@ def age(settings: Settings, as_json: AsJson = False) -> None:
 
     Example: qmon age --broker redis://localhost:6379/0
     """
-    snapshot = take_snapshot(settings)
+    with opened(settings) as repository:
+        snapshot = observe(repository, settings)
     queues = snapshot.queues
+    # Without the database there is an answer only if the broker alone shows a queue to be late.
+    if (problem := snapshot.sources["database"]) and not any(queue.is_late for queue in queues):
+        raise QmonError(problem)
     if as_json:
         print_json([_as_json(queue) for queue in queues])
     elif queues:
@@ -46,18 +49,6 @@ def age(settings: Settings, as_json: AsJson = False) -> None:
         raise typer.Exit(1)
     if problems or any(queue.age is None for queue in queues):
         raise typer.Exit(CANNOT_ANSWER)
-
-
-def take_snapshot(settings: Settings) -> Snapshot:
-    """With the database down it raises, unless the broker alone shows a queue to be late."""
-    inspector = settings.open_inspector()
-    with opened(settings) as repository:
-        snapshot = Observer(repository, settings, inspector, seconds=_PATIENCE_SECONDS).observe_settled()
-        if (problem := snapshot.sources["database"]) and not any(queue.is_late for queue in snapshot.queues):
-            raise QmonError(problem)
-    if inspector is not None and not snapshot.sources["broker"]:
-        inspector.close()
-    return snapshot
 
 
 def _paging_values(queue: QueueState) -> dict[str, object]:

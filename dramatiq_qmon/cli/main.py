@@ -9,6 +9,7 @@ from .age import age
 from .chain import chain
 from .config import config
 from .demo.command import demo
+from .doctor import doctor
 from .jobs import jobs
 from .migrate import migrate
 from .options import run_app
@@ -19,7 +20,7 @@ app = typer.Typer(
     # Tracebacks with local variables would show passwords.
     pretty_exceptions_enable=False,
 )
-for command in age, jobs, chain, demo, config, migrate:
+for command in age, jobs, chain, doctor, demo, config, migrate:
     app.command()(command)
 
 

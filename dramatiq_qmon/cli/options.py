@@ -12,6 +12,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from ..errors import QmonError, RepositoryUnavailable
+from ..operations.ages import Observer, Snapshot
 from ..operations.clock import Clock
 from ..recording.adoption import Adopter
 from ..recording.journal.folder import folder_for
@@ -22,6 +23,7 @@ from ..text import printable
 #: Exit status 1 is kept for a report that found something wrong.
 CANNOT_ANSWER = 2
 _ADOPTION_SECONDS = 2
+_PATIENCE_SECONDS = 10
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -81,6 +83,14 @@ def opened(settings: Settings) -> Iterator[Repository]:
         yield repository
     except RepositoryUnavailable as error:
         raise RepositoryUnavailable(settings.explain(error)) from None
+
+
+def observe(repository: Repository, settings: Settings) -> Snapshot:
+    inspector = settings.open_inspector()
+    snapshot = Observer(repository, settings, inspector, seconds=_PATIENCE_SECONDS).observe_settled()
+    if inspector is not None and not snapshot.sources["broker"]:
+        inspector.close()
+    return snapshot
 
 
 def run_app(app: typer.Typer, name: str) -> NoReturn:

@@ -37,8 +37,8 @@ def table(columns: Iterable[Column], rows: Iterable[Iterable[Text]]) -> Table:
     return result
 
 
-def left(title: str) -> Column:
-    return Column(title, overflow="fold")
+def left(title: str, *, no_wrap: bool = False) -> Column:
+    return Column(title, overflow="fold", no_wrap=no_wrap)
 
 
 def right(title: str) -> Column:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from . import totals
+from . import rollups, totals
 from .chain import derive
 from .merge import DetailChanges, merge, set_details
 from .records import Record, job_id_of
@@ -27,6 +27,13 @@ class Changes:
     amounts: totals.Amounts = field(default_factory=lambda: defaultdict(int))
     #: Small JSON documents by kind and name. None removes one.
     notes: dict[tuple[str, str], str | None] = field(default_factory=dict)
+    #: Series to remove if they come to 0. A repository may keep them.
+    fleeting: set[totals.Series] = field(default_factory=set)
+    #: Only a `ReportRepository` stores roll-ups. It removes the old before it adds the new.
+    old_rollups: list[int] = field(default_factory=list)
+    new_rollups: list[rollups.Rollup] = field(default_factory=list)
+    #: Not for repositories: what becomes a new roll-up.
+    additions: rollups.Additions = field(default_factory=lambda: defaultdict(rollups.Figures))
 
 
 def fold(stored: Iterable[Row], records: Iterable[Record]) -> Changes:
@@ -57,8 +64,10 @@ def fold(stored: Iterable[Row], records: Iterable[Record]) -> Changes:
                 changes.old_rows.append(old)
             if row.status == "timeout":
                 totals.add_inference(changes.amounts, old, row)
-    totals.add_rows(changes.amounts, changes.old_rows, -1)
-    totals.add_rows(changes.amounts, changes.new_rows, +1)
+    for changed, sign in (changes.old_rows, -1), (changes.new_rows, +1):
+        totals.add_rows(changes.amounts, changed, sign)
+        rollups.add_rows(changes.additions, changed, sign)
+    _count_rows(changes)
     return changes
 
 
@@ -66,4 +75,10 @@ def removal(rows: list[Row]) -> Changes:
     """Delete rows. Counters keep what those rows added."""
     changes = Changes(old_rows=rows, details={row.id: None for row in rows if row.has_details})
     totals.add_rows(changes.amounts, (row for row in rows if row.run_id is None), -1)
+    _count_rows(changes)
     return changes
+
+
+def _count_rows(changes: Changes) -> None:
+    if growth := len(changes.new_rows) - len(changes.old_rows):
+        changes.amounts[totals.ROWS, "", "", ""] += growth

@@ -3,6 +3,7 @@
 Journals hold these by position: add fields at the end, with a default. Times are microseconds since 1970.
 """
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -132,3 +133,8 @@ _FINDINGS = (Silenced, Sought)
 
 def job_id_of(record: Record) -> str:
     return record.job_id if isinstance(record, _FINDINGS) else record.delivery.job_id
+
+
+def names_in(records: Iterable[Record]) -> set[tuple[str, str]]:
+    """Each queue and actor."""
+    return {(r.delivery.queue_name, r.delivery.actor_name) for r in records if not isinstance(r, _FINDINGS)}

@@ -33,6 +33,8 @@ class Stamp(Struct, array_like=True, gc=False):
     clock_checked: bool = False
     #: Names the producer's database, so that a worker notices when its own is another.
     origin: _Id | None = None
+    #: Likewise its broker, so that a worker shows when two addresses are one server.
+    broker_id: _Id | None = None
     #: Only while a worker keeps a delayed message: its `eta`, which promotion removes.
     due_at: _Time | None = None
 

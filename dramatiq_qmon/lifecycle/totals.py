@@ -21,6 +21,7 @@ SUM = "sum"
 
 DECLARED = "declared"
 QUEUED = "queued"
+ROWS = "rows"
 STARTS = "starts"
 ATTEMPTS = "attempts"
 RELEASES = "releases"

@@ -10,6 +10,7 @@ from ..ids import format_id
 from ..lifecycle import totals
 from ..pools.table import Cell, PoolTable
 from ..storage import Changes, Repository
+from .names import admit_names
 from .notes import Notes
 
 
@@ -27,14 +28,15 @@ class DeclaredBroker(Struct, frozen=True):
 
 
 _BROKERS = Notes("broker", DeclaredBroker)
+_ALIASES = Notes("alias", int)
 _POOLS = Notes("pools", list[_DeclaredCell])
 
 
 def declare_actors(repository: Repository, actors: Collection[tuple[str, str]]) -> None:
     """Start each (queue, actor) at 0."""
-    changes = Changes()
-    for queue_name, actor_name in actors:
-        changes.amounts[totals.DECLARED, queue_name, actor_name, ""] = 0
+    names, changes = admit_names(repository, actors), Changes()
+    for pair in actors:
+        changes.amounts[totals.DECLARED, *names.label(*pair), ""] = 0
     with repository.transaction([]):
         repository.write(changes)
 
@@ -45,6 +47,15 @@ def declare_broker(repository: Repository, broker: DeclaredBroker) -> None:
 
 def read_broker(repository: Repository, broker_id: int) -> DeclaredBroker | None:
     return _BROKERS.read(repository, format_id(broker_id))
+
+
+def declare_alias(repository: Repository, broker_id: int, same_id: int) -> None:
+    """Keep a proof that two addresses are one broker, since the broker's own proofs expire."""
+    _ALIASES.write(repository, same_id, format_id(broker_id))
+
+
+def read_alias(repository: Repository, broker_id: int) -> int | None:
+    return _ALIASES.read(repository, format_id(broker_id))
 
 
 def declare_pools(repository: Repository, cells: Sequence[Cell], configured_at: int) -> None:

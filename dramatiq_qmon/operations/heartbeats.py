@@ -29,6 +29,8 @@ class QueueLoad(Struct, omit_defaults=True):
     next_due: int | None = None
     #: It has stood idle, so nothing that was ready before this time is left in the broker's queue.
     drained_at: int | None = None
+    #: The few actors that may run longest, with their time limits.
+    longest_limits: list[tuple[str, int | None]] = []
 
 
 class Heartbeat(Struct):
@@ -40,6 +42,7 @@ class Heartbeat(Struct):
     #: What the process adds to its own clock to get the repository's.
     clock_offset: int
     queues: dict[str, QueueLoad]
+    run_ids: list[int]
 
 
 #: By process id.

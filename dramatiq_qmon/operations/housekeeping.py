@@ -11,8 +11,10 @@ from ..storage import Changes, ReportRepository, Repository
 from .ages import Observer
 from .notes import Notes
 from .origins import forget_strangers
-from .pruning import prune_hidden
+from .pruning import Pruner
+from .rollups import merge_rollups, prune_rollups
 from .silence import infer_from_silence
+from .skew import forget_skews
 from .vanishing import INSPECTION, Marker, close_vanished
 
 #: Rounds in one silence timeout: every 2 s by default.
@@ -40,6 +42,7 @@ class Housekeeper:
         self._due = 0.0
         self._observer = Observer(repository, settings, with_totals=False)
         self._marker = Marker(repository)
+        self._pruner: Pruner | None = None
 
     def run_if_due(self) -> None:
         if time.monotonic() >= self._due:
@@ -53,13 +56,20 @@ class Housekeeper:
         if lease.watched_since <= silent_before:
             infer_from_silence(repository, silent_before, now - round(settings.vanish_timeout * SECOND))
             forget_strangers(repository, now)
+            forget_skews(repository, now)
             inspection = INSPECTION.read(repository)
             if inspection is None or inspection.at < silent_before:
                 self._observer.observe()
                 self._marker.mark(self._observer.findings, now, self._share)
             self._repeat(lambda: close_vanished(repository, settings, now))
         if isinstance(repository, ReportRepository):
-            self._repeat(lambda: prune_hidden(repository, now - round(settings.keep_hidden * SECOND)))
+            pruner = self._pruner = self._pruner or Pruner(repository, settings)
+            self._repeat(lambda: merge_rollups(repository))
+            self._repeat(
+                lambda: (
+                    pruner.step(now) | prune_rollups(repository, now, round(settings.keep_rollups * SECOND))
+                )
+            )
 
     def _repeat(self, batch: Callable[[], int]) -> None:
         deadline = time.monotonic() + self._share

@@ -1,57 +1,130 @@
-"""Removes the finished jobs that `monitor=False` keeps only for a while."""
+"""Removes old history: whole finished chains, judged by their last row, in bounded batches."""
 
+import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
+from ..durations import SECOND
 from ..lifecycle.fold import removal
-from ..lifecycle.records import Enqueued, Record
+from ..lifecycle.records import Enqueued, Finished, Promoted, Record, Started
+from ..lifecycle.totals import ROWS
+from ..settings import Settings
 from ..storage import ReportRepository, Repository, Row, Search
 from .notes import Notes
 
 #: Small enough that other writers barely wait.
 PRUNE_BATCH = 1000
+#: Nothing younger is pruned, whatever the settings, so that a timely record never finds its job gone.
+_GRACE = 2 * SECOND
+#: A sweep passes over chains that must stay. It goes back for them, and for late rows, this often.
+_RESTART_SECONDS = 600
 
+#: The latest change of any pruned row, for hidden jobs and for the rest.
 _PRUNED_THROUGH = Notes("pruned", int)
-_HIDDEN = "hidden"
-_FINISHED = ("completed", "failed", "timeout", "skipped", "cancelled")
+_SENDS = (Enqueued, Promoted)
+_UNSUCCESSFUL = ("failed", "timeout", "skipped", "cancelled")
+_FINISHED = ("completed", *_UNSUCCESSFUL)
 
 
-def prune_hidden(repository: ReportRepository, before: int) -> int:
-    """Remove one batch of whole, finished chains. Returns how many rows went."""
-    found = repository.search(
-        Search(statuses=_FINISHED, hidden=True, changed_before=before, limit=PRUNE_BATCH)
-    )
-    if not found:
-        return 0
-    job_ids = {row.job_id for row in found}
-    with repository.transaction({*job_ids, _PRUNED_THROUGH.lock(_HIDDEN)}):
-        chains: defaultdict[str, list[Row]] = defaultdict(list)
-        for row in repository.read_rows(job_ids):
-            chains[row.job_id].append(row)
-        expired = [
-            row
-            for chain in chains.values()
-            if all(row.hidden and not row.is_open and row.changed_at < before for row in chain)
-            for row in chain
+class Pruner:
+    def __init__(self, repository: ReportRepository, settings: Settings) -> None:
+        self._repository = repository
+        self._settings = settings
+        #: How far each sweep has come, and when it began.
+        self._sweeps: dict[str, tuple[int, float]] = {}
+
+    def step(self, now: int) -> bool:
+        """One batch of each sweep. Says whether any has more to do."""
+        settings = self._settings
+
+        def has_expired(last: Row) -> bool:
+            kept = settings.keep_successes if last.status == "completed" else settings.keep_failures
+            return last.changed_at < cut_off(settings.keep_hidden if last.hidden else kept)
+
+        def cut_off(seconds: float) -> int:
+            return now - max(_GRACE, round(seconds * SECOND))
+
+        more = [
+            self._sweep("hidden", _FINISHED, cut_off(settings.keep_hidden), has_expired),
+            self._sweep("successes", ["completed"], cut_off(settings.keep_successes), has_expired),
+            self._sweep("failures", _UNSUCCESSFUL, cut_off(settings.keep_failures), has_expired),
         ]
-        changes = removal(expired)
-        through = max([_PRUNED_THROUGH.read(repository, _HIDDEN) or 0, *(row.changed_at for row in expired)])
-        _PRUNED_THROUGH.put(changes, through, _HIDDEN)
-        repository.write(changes)
-    return len(expired)
+        if (excess := self._repository.read_total((ROWS, "", "", "")).value - settings.max_rows) > 0:
+            more.append(self._sweep("oldest", _FINISHED, cut_off(0), None, min(excess, PRUNE_BATCH)))
+        return any(more)
+
+    def _sweep(
+        self,
+        name: str,
+        statuses: Collection[str],
+        before: int,
+        has_expired: Callable[[Row], bool] | None,
+        limit: int = PRUNE_BATCH,
+    ) -> bool:
+        reached, began = self._sweeps.get(name, (0, time.monotonic()))
+        search = Search(
+            statuses=statuses,
+            hidden=name == "hidden",
+            changed_since=reached,
+            changed_before=before,
+            oldest_first=True,
+            limit=limit,
+        )
+        if found := self._repository.search(search):
+            end = found[-1].changed_at
+            self._remove(found, has_expired or (lambda last: last.changed_at <= end))
+            # Rows that share the last one's time are met again, unless that would be no step forward.
+            reached = end if end > reached else reached + 1
+        if len(found) < limit and time.monotonic() - began > min(
+            _RESTART_SECONDS, self._settings.keep_hidden
+        ):
+            self._sweeps.pop(name, None)
+        else:
+            self._sweeps[name] = reached, began
+        return len(found) == limit
+
+    def _remove(self, found: list[Row], has_expired: Callable[[Row], bool]) -> None:
+        repository, job_ids, kind = self._repository, {row.job_id for row in found}, _kind(found[0].hidden)
+        with repository.transaction({*job_ids, _PRUNED_THROUGH.lock(kind)}):
+            chains: defaultdict[str, list[Row]] = defaultdict(list)
+            for row in repository.read_rows(job_ids):
+                chains[row.job_id].append(row)
+            finished = (chain for chain in chains.values() if not any(row.is_open for row in chain))
+            expired = [row for chain in finished if has_expired(max(chain, key=_change)) for row in chain]
+            changes = removal(expired)
+            _PRUNED_THROUGH.put(
+                changes, max([_PRUNED_THROUGH.read(repository, kind) or 0, *map(_change, expired)]), kind
+            )
+            repository.write(changes)
 
 
-def without_revivals(repository: Repository, rows: list[Row], records: Sequence[Record]) -> Sequence[Record]:
-    """Leave out a producer's record that comes after its job may have been pruned: it would wait for ever."""
-    if not any(isinstance(record, Enqueued) and record.delivery.hidden for record in records):
+def without_revivals(
+    repository: Repository, rows: list[Row], records: Sequence[Record], now: int
+) -> Sequence[Record]:
+    """Leave out a sender's record that comes after its job may have been pruned: it would wait for ever."""
+    timely = now - _GRACE
+    late = [r for r in records if isinstance(r, _SENDS) and r.published_at < timely]
+    if not late:
         return records
-    through = _PRUNED_THROUGH.read(repository, _HIDDEN) or 0
-    known = {row.job_id for row in rows}
-    return [
-        record
-        for record in records
-        if not isinstance(record, Enqueued)
-        or not record.delivery.hidden
-        or record.delivery.job_id in known
-        or (record.delivery.ready_at or 0) > through
-    ]
+    through = {
+        hidden: _PRUNED_THROUGH.read(repository, _kind(hidden)) or 0
+        for hidden in {r.delivery.hidden for r in late}
+    }
+    known = {row.job_id for row in rows} | {
+        r.delivery.job_id for r in records if isinstance(r, Started | Finished)
+    }
+    revivals = {
+        id(record)
+        for record in late
+        if record.delivery.job_id not in known
+        and (record.delivery.ready_at or 0) <= through[record.delivery.hidden]
+    }
+    return [record for record in records if id(record) not in revivals]
+
+
+def _kind(hidden: bool) -> str:
+    return "hidden" if hidden else "shown"
+
+
+def _change(row: Row) -> int:
+    return row.changed_at

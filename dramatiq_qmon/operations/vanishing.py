@@ -12,6 +12,7 @@ from ..lifecycle.rows import MISSING
 from ..settings import Settings
 from ..storage import Queued, Repository, Row
 from .ages.case import Findings, Gone
+from .declarations import declare_alias
 from .heartbeats import HEARTBEATS
 from .notes import Notes
 from .origins import read_strangers
@@ -25,6 +26,8 @@ class Inspection(Struct):
 
     at: int
     misconfigured: bool
+    #: Queues that hold messages without rows, which may be those of their missing rows.
+    unexplained: list[str]
 
 
 INSPECTION = Notes("inspection", Inspection)
@@ -40,6 +43,8 @@ class Marker:
     def mark(self, findings: Findings, now: int, seconds: float) -> None:
         earlier, self._earlier = self._earlier, findings
         confirmed = {row.id for row in earlier.missing}
+        for alias in findings.aliases:
+            declare_alias(self._repository, *alias)
         self._store(findings.found, None)
         self._store([row for row in findings.missing if row.id in confirmed], now)
         deadline = time.monotonic() + seconds
@@ -90,7 +95,12 @@ def close_vanished(repository: Repository, settings: Settings, now: int) -> int:
             )
         return len(expired)
 
-    lanes = [lane for lane in repository.read_backlogs(now) if lane.place == MISSING]
+    unexplained = inspection.unexplained if inspection and inspection.at > now - timeout else []
+    lanes = [
+        lane
+        for lane in repository.read_backlogs(now)
+        if lane.place == MISSING and lane.queue_name not in unexplained
+    ]
     batches = (
         repository.read_queued(Queued(name, place, [broker]), "published_at", _BATCH)
         for name, place, broker in lanes

@@ -26,6 +26,7 @@ OPTIONS = frozenset({"display_name", "tags", "monitor"})
 
 _LABEL_LIMIT = 200
 _MOST_TAGS = 32
+_MOST_LIMITS = 3
 
 logger = logging.getLogger("dramatiq_qmon")
 
@@ -43,6 +44,8 @@ class Profile:
 class Actors:
     def __init__(self, settings: Settings) -> None:
         self.profiles: dict[str, Profile] = {}
+        self._limits: dict[str, list[tuple[str, int | None]]] = {}
+        self._limits_of = 0
         self._is_secret_name = secret_name_test(settings.secret_names)
 
     def declare(self, actor: Actor[Any, Any]) -> None:
@@ -77,19 +80,30 @@ class Actors:
             self._apply_options(delivery, message, profile)
         return delivery
 
-    def time_limit(self, broker: Broker, message: Message[Any]) -> int | None:
+    def time_limit(self, broker: Broker, actor_name: str, message_limit: object = None) -> int | None:
         """As Dramatiq's `TimeLimit` works it out."""
-        if (profile := self.profiles.get(message.actor_name)) is None:
+        if (profile := self.profiles.get(actor_name)) is None:
             return None
         for middleware in broker.middleware:
             if isinstance(middleware, TimeLimit):
-                limit = message.options.get("time_limit") or profile.actor.options.get(
-                    "time_limit", middleware.time_limit
-                )
+                limit = message_limit or profile.actor.options.get("time_limit", middleware.time_limit)
                 return (
                     from_milliseconds(limit) if isinstance(limit, int | float) and limit != math.inf else None
                 )
         return None
+
+    def longest_limits(self, broker: Broker) -> dict[str, list[tuple[str, int | None]]]:
+        """By queue, the few actors that may run longest."""
+        if self._limits_of != len(self.profiles):
+            self._limits_of, self._limits = len(self.profiles), {}
+            limits = {name: self.time_limit(broker, name) for name in list(self.profiles)}
+            for name in sorted(limits, key=lambda name: -(limits[name] or math.inf)):
+                if (
+                    len(longest := self._limits.setdefault(self.profiles[name].actor.queue_name, []))
+                    < _MOST_LIMITS
+                ):
+                    longest.append((storable_name(name), limits[name]))
+        return self._limits
 
     def arguments(self, message: Message[Any]) -> tuple[Details | None, Secrets]:
         """The arguments as they may be stored, and the secrets among them."""

@@ -4,11 +4,20 @@ import logging
 import socket
 import time
 
+from ..lifecycle.stamp import Stamp
 from ..operations import origins
 from ..operations.clock import Clock
-from ..operations.declarations import DeclaredBroker, declare_actors, declare_broker, declare_pools
+from ..operations.declarations import (
+    DeclaredBroker,
+    declare_actors,
+    declare_alias,
+    declare_broker,
+    declare_pools,
+)
+from ..operations.skew import report_skew
 from ..settings import Settings
 from ..storage import Repository
+from ..text import storable_name
 from .actors import Actors
 from .brokers import Brokers
 
@@ -37,9 +46,18 @@ class Announcer:
         #: When each origin that is not known to be registered is next looked up.
         self._strangers: dict[int, float] = {}
         self._warned = False
+        self._aliases: set[tuple[int, int]] = set()
+        self._declared_aliases: set[tuple[int, int]] = set()
 
-    def notice(self, origin: int | None) -> None:
-        """Called from hooks, with the origin in a stamp."""
+    def notice(self, stamp: Stamp, broker_id: int) -> None:
+        """Called from hooks, with a message's stamp and the broker that delivered it."""
+        if (
+            stamp.broker_id != broker_id
+            and stamp.broker_id is not None
+            and len(self._aliases) < _MOST_ORIGINS
+        ):
+            self._aliases.add((stamp.broker_id, broker_id))
+        origin = stamp.origin
         if origin not in self._registered and origin is not None and len(self._strangers) < _MOST_ORIGINS:
             # The producer gets a while to register.
             self._strangers.setdefault(origin, time.monotonic() + self._settings.heartbeat_timeout / 2)
@@ -47,6 +65,7 @@ class Announcer:
     def announce(self, clock: Clock) -> None:
         if time.monotonic() >= self._repeat_at:
             origins.register_origin(self._repository, self.origin)
+            report_skew(self._repository, storable_name(socket.gethostname()), clock.offset, clock.now())
             if self._settings.pools:
                 declare_pools(self._repository, self._settings.pools, self._configured_at + clock.offset)
             self._declared_actors, self._declared_brokers = 0, set()
@@ -57,6 +76,9 @@ class Announcer:
         for broker in self.brokers.describe_all() - self._declared_brokers:
             declare_broker(self._repository, broker)
             self._declared_brokers.add(broker)
+        for alias in self._aliases.copy() - self._declared_aliases:
+            declare_alias(self._repository, *alias)
+            self._declared_aliases.add(alias)
         for origin, due in self._strangers.copy().items():
             if time.monotonic() >= due:
                 self._look_up(origin, clock)

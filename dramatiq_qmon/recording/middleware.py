@@ -72,7 +72,8 @@ class QueueMonitor(Middleware):
         """The stored attempts of a job, in the order they ran. `job_id` is the message's `message_id`."""
         if not self._enabled:
             return []
-        self.repository.migrate()
+        if self.settings.auto_migrate:
+            self.repository.migrate()
         return jobs.get_retry_chain(self.repository, job_id)
 
     def run_inline(self, message: Message[Any]) -> Any:
@@ -100,9 +101,24 @@ class QueueMonitor(Middleware):
     def after_declare_actor(self, broker: Broker, actor: Actor[Any, Any]) -> None:
         self._recorder.actors.declare(actor)
 
+    def after_declare_queue(self, broker: Broker, queue_name: str) -> None:
+        # The first hook that knows the broker. A monitor added twice would count each thread twice.
+        monitors = [one for one in broker.middleware if isinstance(one, QueueMonitor) and one._enabled]
+        if len(monitors) > 1:
+            first = monitors[0]
+            others = [one for one in broker.middleware if one not in monitors]
+            position = broker.middleware.index(first)
+            broker.middleware = [*others[:position], first, *others[position:]]
+            for monitor in monitors:
+                monitor.settings, monitor.repository, monitor._recorder = (
+                    first.settings,
+                    first.repository,
+                    first._recorder,
+                )
+
     def before_enqueue(self, broker: Broker, message: Message[Any], delay: int | None) -> None:
         if self._enabled:
-            before_publishing(self._recorder.shipper or self._recorder.start(), message, delay)
+            before_publishing(self._recorder.shipper or self._recorder.start(), broker, message, delay)
 
     def after_enqueue(self, broker: Broker, message: Message[Any], delay: int | None) -> None:
         if self._enabled:

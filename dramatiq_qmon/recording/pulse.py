@@ -32,6 +32,7 @@ class Pulse:
         taken_at = now()
         working = bool(self._workload)
         queues = self._workload.measure(offset)
+        run_ids = [active.run.id for active in self._workload.runs.copy()]
         name, last = self._transfer.source.id, self._last
         sent = last
 
@@ -41,7 +42,9 @@ class Pulse:
             sent = None
             # A producer has one only while it is catching up.
             if working or not is_last:
-                sent = Heartbeat(self.host, self.pid, taken_at + offset, through + offset, offset, queues)
+                sent = Heartbeat(
+                    self.host, self.pid, taken_at + offset, through + offset, offset, queues, run_ids
+                )
             if sent or last:
                 HEARTBEATS.put(changes, sent, name)
 

@@ -2,6 +2,7 @@
 
 import os
 import weakref
+from contextlib import suppress
 from typing import Any
 
 from dramatiq import Broker, Message, Worker
@@ -44,11 +45,10 @@ class Recorder:
             if self.shipper is None:
                 shipper = Shipper(self._settings, self._repository, self.actors, self._configured_at)
                 Finalize(None, shipper.stop, exitpriority=0)
-                try:
+                # No thread can start during shutdown. The journal then waits to be adopted.
+                with suppress(RuntimeError):
                     shipper.start()
-                finally:
-                    # No thread can start during shutdown. The journal then waits to be adopted.
-                    self.shipper = shipper
+                self.shipper = shipper
             return self.shipper
 
     def stop(self) -> None:
@@ -62,13 +62,17 @@ class Recorder:
         message = proxy._message
         job_id = storable_name(message.message_id)
         stamp = read_stamp(message.options, job_id) or stand_in_stamp(message.options, job_id)
-        shipper.announcer.notice(stamp.origin)
-        delivery = self.actors.delivery(message, job_id, stamp, shipper.announcer.brokers.id_of(broker))
+        broker_id = shipper.announcer.brokers.id_of(broker)
+        shipper.announcer.notice(stamp, broker_id)
+        delivery = self.actors.delivery(message, job_id, stamp, broker_id)
         active = ActiveRun(message, proxy, delivery, self._new_run(shipper))
         active.run.redelivered = proxy.__dict__.get("redelivered") is True
         if self.has_time_limits:
-            active.run.time_limit_us = self.actors.time_limit(broker, message)
+            active.run.time_limit_us = self.actors.time_limit(
+                broker, message.actor_name, message.options.get("time_limit")
+            )
         # Known to later hooks from here on, so that an interrupt below cannot start a second run.
+        current_run.set(active)
         proxy.__dict__[RUN] = active
         self._start(shipper, active, current_worker.get(), in_time=in_time)
         return active
@@ -83,6 +87,7 @@ class Recorder:
         active = ActiveRun(
             message, None, self.actors.delivery(message, job_id, stamp, 0), self._new_run(shipper)
         )
+        current_run.set(active)
         self._start(shipper, active, None, in_time=True)
         return active
 
@@ -106,7 +111,6 @@ class Recorder:
         return Run(next(shipper.ids), shipper.process_id, shipper.pulse.host, shipper.pulse.pid, now())
 
     def _start(self, shipper: Shipper, active: ActiveRun, worker: Worker | None, *, in_time: bool) -> None:
-        current_run.set(active)
         shipper.workload.add(active, worker)
         if in_time:
             # Now, even if they are not kept: the actor may change them before its exception quotes one.

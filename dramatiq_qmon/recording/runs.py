@@ -22,6 +22,7 @@ class ActiveRun:
     """Kept on the message's proxy, since one process can run the same job twice at once."""
 
     __slots__ = (
+        "_began",
         "_cpu_at_start",
         "_rss_at_start",
         "_started",
@@ -52,7 +53,8 @@ class ActiveRun:
         #: The CPU and monotonic clocks at the first finishing event.
         self.ended: tuple[int, int] | None = None
         self._rss_at_start = 0
-        self._started = time.monotonic_ns()
+        #: `started_at` on the monotonic clock, and when our own hook was done.
+        self._began = self._started = time.monotonic_ns()
         self._cpu_at_start: int | None = None
 
     def start_clocks(self, *, own_thread: bool) -> None:
@@ -77,7 +79,7 @@ class ActiveRun:
         cpu_at_end, ended = self.stop_clocks()
         elapsed = (ended - self._started) // 1000
         verdict = self._verdict(rejected)
-        outcome = Outcome(verdict, rejected, self.run.started_at + elapsed)
+        outcome = Outcome(verdict, rejected, self.run.started_at + (ended - self._began) // 1000)
         if verdict == "released":
             return outcome
         if self.exception is not None:

@@ -19,7 +19,7 @@ _publishing: ContextVar[tuple[Message[Any], int] | None] = ContextVar("qmon_publ
 _promotes: ContextVar[bool] = ContextVar("qmon_promotes", default=False)
 
 
-def before_publishing(shipper: Shipper, message: Message[Any], delay: int | None) -> None:
+def before_publishing(shipper: Shipper, broker: Broker, message: Message[Any], delay: int | None) -> None:
     job_id, options, offset = storable_name(message.message_id), message.options, shipper.clock.offset
     earlier = read_stamp(options, job_id)
     if earlier is not None and delay is None and _promotes.get():
@@ -36,6 +36,7 @@ def before_publishing(shipper: Shipper, message: Message[Any], delay: int | None
     stamp = new_stamp(job_id, next(shipper.ids), enqueued_at + offset, min(ready_at + offset, LATEST_TIME))
     stamp.clock_checked = shipper.clock.is_checked
     stamp.origin = shipper.announcer.origin
+    stamp.broker_id = shipper.announcer.brokers.id_of(broker)
     _add_lineage(stamp, job_id, earlier)
     unconfirmed = _publishing.get()
     if earlier is not None and unconfirmed is not None and unconfirmed[0] is message:

@@ -21,7 +21,7 @@ from .transfer import Transfer
 from .workload import Workload
 
 #: The longest that the end of a process is delayed.
-EXIT_SECONDS = 4.5
+EXIT_SECONDS = 4
 
 _LONGEST_RETRY_SECONDS = 2
 _DROP_LOG_SECONDS = 60
@@ -40,7 +40,7 @@ class Shipper:
         self.process_id = next(self.ids)
         self.clock = Clock()
         self.announcer = Announcer(settings, repository, actors, configured_at)
-        self.workload = Workload(self.announcer.brokers, settings.heartbeat_timeout / 2)
+        self.workload = Workload(self.announcer.brokers, actors, settings.heartbeat_timeout / 2)
         folder = folder_for(settings, repository)
         self.journal = Journal(format_id(self.process_id), folder)
         self._transfer = Transfer(self.journal, repository, self.clock, resume=False)
@@ -58,6 +58,7 @@ class Shipper:
         self._exit_deadline: float | None = None
         self._stopping = False
         self._stopped = False
+        self._left_nothing = False
         self._alarm = native("allocate_lock")()
         self._alarm.acquire()
 
@@ -73,10 +74,12 @@ class Shipper:
 
     def sign_off(self) -> None:
         """Store what a stopping worker recorded. If that fails, the exit does not wait a second time."""
-        deadline = time.monotonic() + EXIT_SECONDS
+        deadline = self._exit_deadline or time.monotonic() + EXIT_SECONDS
         try:
-            self.flush(EXIT_SECONDS)
+            self.flush(max(0, deadline - time.monotonic()))
         except FlushTimeout:
+            # Said now, since Dramatiq closes a worker's log before the process ends.
+            self._say_records_wait()
             self._exit_deadline = deadline
 
     def stop(self) -> None:
@@ -87,6 +90,14 @@ class Shipper:
         self.workload.workers.clear()
         deadline = self._exit_deadline or time.monotonic() + EXIT_SECONDS
         self._wait_until(lambda: self._stopped, deadline)
+        if not self._left_nothing:
+            self.journal.abandon(self._transfer.cursor.position)
+            self._log_journal_trouble()
+            self._say_records_wait()
+
+    def _say_records_wait(self) -> None:
+        if self._exit_deadline is None:
+            logger.warning("Some records are not stored yet. They wait in the journal for the next process.")
 
     def _wait_until(self, condition: Callable[[], bool], deadline: float) -> bool:
         # Polling, because `sleep` lets other greenlets run and a native lock would not.
@@ -122,7 +133,8 @@ class Shipper:
 
     def _one_pass(self, began: float) -> bool:
         """Say whether everything is stored."""
-        self._repository.migrate()
+        if self._settings.auto_migrate:
+            self._repository.migrate()
         self.clock.check_if_due(self._repository)
         self.announcer.announce(self.clock)
         # The dead come first, since their records are older.
@@ -133,20 +145,15 @@ class Shipper:
             self._problem = self._exit_deadline = None
         if shipped_all and adopted_all:
             self._caught_up_at = began
-        if self.workload.workers and not self._stopping:
+        if self.workload.has_worked and not self._stopping:
             self._housekeeper.run_if_due()
         return shipped_all and adopted_all
 
     def _finish(self) -> None:
         try:
-            if self.journal.delete_if_read_to(self._transfer.cursor.position):
-                if self._transfer.cursor.position:
-                    self._transfer.forget()
-            else:
-                logger.warning(
-                    "Some records are not stored yet. The next process on this host will store them."
-                )
-                self.journal.abandon()
+            self._left_nothing = self.journal.delete_if_read_to(self._transfer.cursor.position)
+            if self._left_nothing and self._transfer.cursor.position:
+                self._transfer.forget()
             self._repository.close()
         except Exception as error:
             self._report(error)

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec import Struct
 
 from ..errors import RecordsRejected
 from ..lifecycle import totals
+from ..lifecycle.records import Enqueued, Finished, Started
 from ..operations.clock import Clock
 from ..operations.notes import Notes
 from ..operations.storing import storing
@@ -44,6 +46,7 @@ class Transfer:
         #: The repository may be further than `cursor` says.
         self._in_doubt = resume
         self._batch_size = BATCH_RECORDS
+        self._has_logged_refusal = False
 
     def step(
         self, extra: Extra | None = None, extra_lock: str | None = None, *, even_if_idle: bool = False
@@ -62,8 +65,7 @@ class Transfer:
             if len(batch.records) > 1:
                 self._batch_size = len(batch.records) // 2
                 return False
-            logger.error("A record cannot be stored, and is dropped: %s", error)
-            self._store(Batch(batch.end, [], batch.damaged + len(batch.records)), target, None, None)
+            self._salvage(batch, target, error)
         self._batch_size = min(2 * self._batch_size, BATCH_RECORDS)
         return batch.is_last
 
@@ -71,10 +73,25 @@ class Transfer:
         """Call once the journal's files are gone."""
         _CURSORS.write(self._repository, None, self.source.id)
 
+    def _salvage(self, batch: Batch, target: Cursor, error: RecordsRejected) -> None:
+        """A record is tried without its long texts, which are the likeliest cause, before it is given up."""
+        for record in batch.records:
+            if isinstance(record, Enqueued | Started | Finished):
+                record.details = None
+        with suppress(_AlreadyStored):
+            try:
+                self._store(batch, target, None, None)
+            except RecordsRejected:
+                if not self._has_logged_refusal:
+                    logger.error("The database refuses a record. It and any like it are dropped: %s", error)
+                self._has_logged_refusal = True
+                self._store(Batch(batch.end, [], batch.damaged + len(batch.records)), target, None, None)
+
     def _store(self, batch: Batch, target: Cursor, extra: Extra | None, extra_lock: str | None) -> None:
         name = self.source.id
         in_doubt, self._in_doubt = self._in_doubt, True
-        with storing(self._repository, batch.records, [_CURSORS.lock(name), extra_lock or name]) as changes:
+        locks = [_CURSORS.lock(name), extra_lock or name]
+        with storing(self._repository, batch.records, locks, self._clock.offset) as changes:
             stored = _CURSORS.read(self._repository, name) if in_doubt else None
             if stored and (stored.position > self.cursor.position or stored.dropped > self.cursor.dropped):
                 self.cursor = stored

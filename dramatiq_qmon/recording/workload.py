@@ -10,6 +10,7 @@ from ..durations import from_milliseconds, now
 from ..lifecycle.stamp import read_stamp, stand_in_stamp
 from ..operations.heartbeats import QueueLoad
 from ..text import storable_name
+from .actors import Actors
 from .brokers import Brokers
 from .idleness import Idleness
 from .runs import ActiveRun
@@ -22,22 +23,31 @@ _SIGHTING = "_qmon_held"
 class Workload:
     """Other threads change what it reads, so it copies each collection in one step."""
 
-    def __init__(self, brokers: Brokers, idle_seconds: float) -> None:
+    def __init__(self, brokers: Brokers, actors: Actors, idle_seconds: float) -> None:
         self.workers: list[Worker] = []
         #: Each run, with the worker whose thread it occupies. An inline run has none.
         self.runs: dict[ActiveRun, Worker | None] = {}
         #: By queue: how many jobs its workers have started, and when the last of them was ready.
         self.started: Counter[str] = Counter()
         self.last_ready_at: dict[str, int | None] = {}
+        self._ran_inline = False
         self._brokers = brokers
+        self._actors = actors
         self._idleness: defaultdict[str, Idleness] = defaultdict(lambda: Idleness(idle_seconds))
 
     def __bool__(self) -> bool:
         return bool(self.workers or self.runs)
 
+    @property
+    def has_worked(self) -> bool:
+        """It makes history, so it takes a share of the housekeeping."""
+        return bool(self.workers) or self._ran_inline
+
     def add(self, run: ActiveRun, worker: Worker | None) -> None:
         self.runs[run] = worker
-        if run.proxy is not None:
+        if run.proxy is None:
+            self._ran_inline = True
+        else:
             self.started[run.delivery.queue_name] += 1
             self.last_ready_at[run.delivery.queue_name] = run.delivery.ready_at
 
@@ -62,6 +72,7 @@ class Workload:
             for name in {q_name(name) for name in threads_by_queue}:
                 load = loads[storable_name(name)]
                 load.broker_id, load.witness = self._brokers.id_of(worker.broker), broker.witness
+                load.longest_limits = self._actors.longest_limits(worker.broker).get(name, [])
                 load.consumers += 1
                 load.threads += threads
                 load.busy_threads += busy

@@ -38,6 +38,12 @@ def _parse_switch(value: object) -> bool:
     return parse_choice(*on, *off)(value) in on
 
 
+def _parse_count(value: object) -> int:
+    if not re.fullmatch(r"[1-9]\d{0,17}|[1-9]\d{0,2}([,_]\d{3}){1,5}", text := str(value).strip(), re.ASCII):
+        raise ValueError(f"{value!r} is not a whole number above zero")
+    return int(text.replace(",", ""))
+
+
 def _parse_folder(value: object, folder: Path) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise ValueError(f"expected a folder's path, not {value!r}")
@@ -77,6 +83,11 @@ class Settings:
     heartbeat_timeout: float = _setting("10s", parse_duration, "QMON_HEARTBEAT_TIMEOUT")
     silence_timeout: float = _setting("60s", parse_duration, "QMON_SILENCE_TIMEOUT")
     keep_hidden: float = _setting("10m", parse_duration, "QMON_KEEP_HIDDEN")
+    keep_successes: float = _setting("7d", parse_duration, "QMON_KEEP_SUCCESSES")
+    keep_failures: float = _setting("30d", parse_duration, "QMON_KEEP_FAILURES")
+    keep_rollups: float = _setting("90d", parse_duration, "QMON_KEEP_ROLLUPS")
+    max_rows: int = _setting(5_000_000, _parse_count, "QMON_MAX_ROWS")
+    auto_migrate: bool = _setting(True, _parse_switch, "QMON_AUTO_MIGRATE")
     vanish_timeout: float = _setting("10m", parse_duration, "QMON_VANISH_TIMEOUT")
     stuck_grace: float = _setting("60s", parse_duration, "QMON_STUCK_GRACE")
     stuck_timeout: float = _setting("30m", parse_duration, "QMON_STUCK_TIMEOUT")

@@ -2,6 +2,7 @@
 
 from ..lifecycle.fold import Changes
 from ..lifecycle.records import Details
+from ..lifecycle.rollups import Rollup
 from ..lifecycle.rows import Row
 from ..lifecycle.totals import Series, Total
 from .contract import Backlog, Lane, Queued, ReportRepository, Repository, Search
@@ -18,6 +19,7 @@ __all__ = [
     "Queued",
     "ReportRepository",
     "Repository",
+    "Rollup",
     "Row",
     "Search",
     "Series",

@@ -1,14 +1,17 @@
 """The two contracts. `dramatiq_qmon.testing.contract` tests an implementation against them."""
 
+import heapq
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, NamedTuple
 
 from .. import durations
+from ..durations import LATEST_TIME
 from ..lifecycle.fold import Changes
 from ..lifecycle.records import Details
+from ..lifecycle.rollups import Rollup
 from ..lifecycle.rows import Row
 from ..lifecycle.totals import Series, Total
 
@@ -104,6 +107,9 @@ class Repository(ABC):
     def read_note(self, kind: str, name: str) -> str | None:
         return self.read_notes(kind).get(name)
 
+    def read_total(self, series: Series) -> Total:
+        return self.read_totals().get(series, Total())
+
     def read_running_rows(self) -> list[Row]:
         """The open rows that have started."""
         return [row for row in self.read_open_rows() if row.run_id is not None]
@@ -151,16 +157,32 @@ class Repository(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """Rows that match every field, by `changed_at` and then `id`, highest first."""
+    """Rows that match every field, in order of `changed_at` and then `id`."""
 
     statuses: Collection[str]
     limit: int
     hidden: bool = False
-    changed_before: int | None = None
+    changed_since: int = 0
+    changed_before: int = LATEST_TIME
+    oldest_first: bool = False
+
+    def best(self, rows: Iterable[Row]) -> list[Row]:
+        """The first of these matches."""
+        pick = heapq.nsmallest if self.oldest_first else heapq.nlargest
+        return pick(self.limit, rows, key=lambda row: (row.changed_at, row.id))
 
 
 class ReportRepository(Repository):
-    """Adds what lists of jobs and pruning need."""
+    """Adds what lists of jobs, statistics and pruning need."""
 
     @abstractmethod
     def search(self, search: Search) -> list[Row]: ...
+
+    @abstractmethod
+    def read_rollups(
+        self, span: int, *, since: int = 0, before: int = LATEST_TIME, limit: int
+    ) -> list[Rollup]:
+        """Those of one span that start in this range, earliest first."""
+
+    @abstractmethod
+    def read_rollups_by_id(self, ids: Collection[int]) -> list[Rollup]: ...

@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Collection
 from contextlib import AbstractContextManager
 
+from ..durations import LATEST_TIME
 from ..lifecycle.fold import Changes
 from ..lifecycle.records import Details
+from ..lifecycle.rollups import Rollup
 from ..lifecycle.rows import Row
 from ..lifecycle.totals import Series, Total
 from .contract import ReportRepository, Search
@@ -21,6 +23,7 @@ class InMemoryRepository(ReportRepository):
         self._jobs: defaultdict[str, dict[int, Row]] = defaultdict(dict)
         self._details: dict[int, Details] = {}
         self._totals: dict[Series, Total] = {}
+        self._rollups: dict[int, Rollup] = {}
         self._notes: defaultdict[str, dict[str, str]] = defaultdict(dict)
 
     def transaction(self, locks: Collection[str]) -> AbstractContextManager[object]:
@@ -40,6 +43,11 @@ class InMemoryRepository(ReportRepository):
                 self._details[row_id] = details
         for series, amount in changes.amounts.items():
             self._totals[series] = self._totals.get(series, Total()).plus(amount)
+            if series in changes.fleeting and not self._totals[series].value:
+                del self._totals[series]
+        for rollup_id in changes.old_rollups:
+            self._rollups.pop(rollup_id, None)
+        self._rollups.update((rollup.id, rollup) for rollup in changes.new_rollups)
         for (kind, name), note in changes.notes.items():
             if note is None:
                 self._notes[kind].pop(name, None)
@@ -71,6 +79,20 @@ class InMemoryRepository(ReportRepository):
             for row in self.read_rows(self._jobs)
             if row.status in search.statuses
             and row.hidden == search.hidden
-            and (search.changed_before is None or row.changed_at < search.changed_before)
+            and search.changed_since <= row.changed_at < search.changed_before
         )
-        return heapq.nlargest(search.limit, matches, key=lambda row: (row.changed_at, row.id))
+        return search.best(matches)
+
+    def read_rollups(
+        self, span: int, *, since: int = 0, before: int = LATEST_TIME, limit: int
+    ) -> list[Rollup]:
+        matches = (
+            r
+            for r in self.read_rollups_by_id(self._rollups)
+            if r.span == span and since <= r.starts_at < before
+        )
+        return heapq.nsmallest(limit, matches, key=lambda rollup: rollup.starts_at)
+
+    def read_rollups_by_id(self, ids: Collection[int]) -> list[Rollup]:
+        with self._lock:
+            return [self._rollups[one] for one in ids if one in self._rollups]

@@ -19,8 +19,10 @@ from ..durations import SECOND, now
 from ..lifecycle import totals
 from ..lifecycle.fold import fold, removal
 from ..lifecycle.records import Record
+from ..lifecycle.rollups import DAY, HOUR, MINUTE, UNMERGED, decode_figures
 from ..lifecycle.rows import DELAYED, READY
 from ..operations.jobs import get_retry_chain, list_attempts
+from ..operations.rollups import merge_rollups
 from ..operations.storing import store
 from ..storage import (
     Backlog,
@@ -138,6 +140,7 @@ class RepositoryContract:
             changes.amounts[series] += amount
             _write(repository, changes)
             assert repository.read_totals() == {series: Total(*expected)}
+            assert repository.read_total(series) == Total(*expected)
 
     def test_backlogs_count_only_jobs_that_have_not_started(self, repository: Repository) -> None:
         running, done = start(enqueue("running", 0), 1), start(enqueue("done", 0, queue_name="empty"), 1)
@@ -304,6 +307,30 @@ class ReportRepositoryContract(RepositoryContract):
         store(repository, ended)
         found = repository.search(Search(statuses=["completed"], hidden=True, changed_before=at(5), limit=10))
         assert [row.job_id for row in found] == ["job 4", "job 3"]
+        oldest = Search(statuses=["completed"], hidden=True, changed_since=at(4), oldest_first=True, limit=1)
+        assert [row.job_id for row in repository.search(oldest)] == ["job 4"]
+
+    def test_rollups_add_up_however_they_are_batched(self, repository: ReportRepository) -> None:
+        for second in 0, 1, 70, 4000:
+            store(repository, [finish(start(enqueue(f"job {second}", second), second), second + 2)])
+            if second:
+                merge_rollups(repository)
+        assert repository.read_rollups(UNMERGED, limit=9) == []
+        for span, counts in (MINUTE, [2, 1, 1]), (HOUR, [3, 1]), (DAY, [4]):
+            found = [
+                rollup for rollup in repository.read_rollups(span, limit=9) if rollup.actor_name == "work"
+            ]
+            assert [decode_figures(rollup.body).outcomes["completed"] for rollup in found] == counts
+        [first] = repository.read_rollups(MINUTE, limit=1)
+        assert repository.read_rollups_by_id([first.id, 1]) == [first]
+        assert (
+            len(
+                repository.read_rollups(
+                    MINUTE, since=first.starts_at + 1, before=at(4000) // MINUTE * MINUTE, limit=9
+                )
+            )
+            == 2
+        )
 
 
 def chain_without_ids(repository: Repository, job_id: str) -> list[dict[str, Any]]:

@@ -21,7 +21,7 @@ from ..lifecycle.records import (
 )
 
 #: When every story begins.
-START = 1_700_000_000 * SECOND
+START = 1_700_006_400 * SECOND
 BROKER_ID = 2**62 + 1
 
 _ids = id_sequence()

@@ -15,8 +15,8 @@ spec:
       metadata:
         serverAddress: http://prometheus-operated:9090
         query: >-
-          max(qmon_queue_oldest_age_seconds{job="shop", queue_name="interactive"})
-          / min(qmon_queue_age_threshold_seconds{job="shop", queue_name="interactive"})
+          max(qmon_queue_oldest_age_seconds{job="default/shop", queue_name="interactive"})
+          / min(qmon_queue_age_threshold_seconds{job="default/shop", queue_name="interactive"})
         threshold: "0.33"
         # An unknown age must not read as 0 and scale the pool down.
         ignoreNullValues: "false"

@@ -1,14 +1,12 @@
+# One for each application. Its `job` label is <namespace>/<name>, which keeps applications apart.
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  name: dramatiq-qmon
+  name: shop
 spec:
-  # This label becomes `job`, which keeps applications apart in the rules and the dashboard.
-  jobLabel: dramatiq-qmon/application
   selector:
-    matchExpressions:
-      - key: dramatiq-qmon/application
-        operator: Exists
+    matchLabels:
+      dramatiq-qmon/application: shop
   podMetricsEndpoints:
     - port: qmon-metrics
       interval: 5s

@@ -16,18 +16,31 @@ spec:
         - record: queue:qmon_age_seconds:max
           expr: max by (cluster, namespace, job, queue_name) (qmon_queue_oldest_age_seconds)
 
-        # One series a queue, also while exporters disagree during a rollout.
+        # An exporter that has never reached its database knows only the default thresholds.
+        - record: queue:qmon_threshold_seconds:stored
+          expr: |
+            min by (cluster, namespace, job, queue_name, pool, severity) (
+              qmon_queue_age_threshold_seconds
+              unless ignoring (queue_name, pool, severity, source) qmon_source_up{source="database"} == 0
+            )
+
+        # One series a queue, also while exporters disagree. In an outage, the thresholds from before it.
         - record: queue:qmon_threshold_seconds:min
           expr: |
             bottomk by (cluster, namespace, job, queue_name) (1,
-              min by (cluster, namespace, job, queue_name, pool, severity) (qmon_queue_age_threshold_seconds)
+              queue:qmon_threshold_seconds:stored
+              or on (cluster, namespace, job) (
+                last_over_time(queue:qmon_threshold_seconds:stored[1h]) and on (cluster, namespace, job) qmon_source_up
+              )
+              or on (cluster, namespace, job)
+                min by (cluster, namespace, job, queue_name, pool, severity) (qmon_queue_age_threshold_seconds)
             )
 
         # Queues that no exporter can see, for up to an hour after the last one went. Without the database,
         # an age is only what the broker proves, and may be far too low.
         - record: queue:qmon_age_hidden:present
           expr: |
-            group by (cluster, namespace, job, queue_name) (last_over_time(qmon_queue_age_threshold_seconds[1h]))
+            group by (cluster, namespace, job, queue_name) (last_over_time(queue:qmon_threshold_seconds:min[1h]))
             unless on (cluster, namespace, job, queue_name) (
               qmon_queue_oldest_age_seconds
               unless ignoring (queue_name, pool, source) qmon_source_up{source="database"} == 0
@@ -89,7 +102,7 @@ spec:
         - alert: QmonExporterAbsent
           expr: |
             (
-              label_replace(group by (cluster, namespace, job) (last_over_time(qmon_queue_age_threshold_seconds{severity="page"}[1d])), "severity", "page", "", "")
+              label_replace(group by (cluster, namespace, job) (last_over_time(queue:qmon_threshold_seconds:min{severity="page"}[1d])), "severity", "page", "", "")
               or on (cluster, namespace, job) label_replace(group by (cluster, namespace, job) (last_over_time(qmon_source_up[1d])), "severity", "ticket", "", "")
             )
             unless on (cluster, namespace, job) qmon_source_up

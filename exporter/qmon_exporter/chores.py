@@ -53,7 +53,8 @@ class Chores:
             return
         snapshot, findings = self._reader.latest
         now = self._clock.now()
-        INSPECTION.write(self._repository, Inspection(now, bool(snapshot.misconfigured)))
+        unexplained = [queue.name for queue in snapshot.queues if queue.untracked != 0]
+        INSPECTION.write(self._repository, Inspection(now, bool(snapshot.misconfigured), unexplained))
         self._reader.written_at, self._failing = time.monotonic(), False
         self._mark_at = time.monotonic() + _MARK_SECONDS
         if findings is not self._marked:

@@ -64,7 +64,7 @@ def total_metrics(stored: dict[Series, Total], states: list[QueueState]) -> Iter
     yield waits
 
     own_bucket = GaugeMetricFamily(
-        "qmon_queue_threshold_bucket",
+        "qmon_queue_wait_bound_info",
         "Always 1. Names the highest wait bucket that is within the queue's threshold.",
         labels=["queue_name", "bound"],
     )

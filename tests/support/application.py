@@ -1,7 +1,10 @@
 """The application under test. Worker processes and the tests' own producer both build it."""
 
 import asyncio
+import ctypes
 import os
+import resource
+import signal
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -83,6 +86,11 @@ def build(url, folder, *, position="last", retries=True, use_asyncio=False, brok
             raise dramatiq.Retry(delay=int(argument or 10))
         elif action == "limit":
             raise dramatiq.RateLimitExceeded("busy")
+        elif action == "die":
+            os.kill(os.getpid(), signal.SIGKILL)
+        elif action == "segfault":
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            ctypes.string_at(0)
         elif action == "send":
             (folder / f"{argument}.id").write_text(app.noop.send().message_id)
         else:

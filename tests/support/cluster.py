@@ -2,9 +2,11 @@
 
 import itertools
 import json
+import sqlite3
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from textwrap import dedent
 
 from dramatiq_qmon.operations.heartbeats import HEARTBEATS
 
@@ -18,8 +20,9 @@ QUICK_RECOVERY = {"heartbeat_timeout": 1500, "maintenance_chance": 1_000_000}
 
 
 class Cluster(ExitStack):
-    def __init__(self, server, database, folder):
+    def __init__(self, server, database, folder, database_server=None):
         super().__init__()
+        self.database_server = database_server
         self.server = server
         self.database = database
         self.folder = folder
@@ -84,6 +87,30 @@ class Cluster(ExitStack):
         assert result.returncode == 0, result.stderr
         return result.stdout.strip()
 
+    def sql(self, statement):
+        if self.database_server:
+            return self.database_server.execute(statement, self.database.rpartition("/")[2])
+        with closing(sqlite3.connect(self.folder / "qmon.db", timeout=30)) as connection:
+            return connection.execute(statement).fetchall()
+
+    def connections(self):
+        """How many the database has, apart from the one that asks."""
+        if self.database.startswith("postgres"):
+            clients = (
+                "pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend'"
+            )
+        else:
+            clients = "information_schema.processlist WHERE db = DATABASE()"
+        return self.sql(f"SELECT COUNT(*) - 1 FROM {clients}")[0][0]
+
+    def journals(self):
+        return list((self.folder / "journals").glob("*/*/[0-9a-f]*"))
+
+    def script(self, body, **options):
+        """Source that builds the application as `app` and then does `body`."""
+        build_it = f"app = build({self.server.url!r}, '.', **{options!r})"
+        return f"import os, sys\nfrom tests.support.application import build\n{build_it}\n{dedent(body)}"
+
     def purge(self, queue="default"):
         self.app.broker.flush(queue)
 
@@ -124,7 +151,7 @@ class Cluster(ExitStack):
         wait_until_equal(lambda: self.runs(message), count)
 
     def total(self, metric, label=None):
-        stored = self.monitor.repository.read_totals().items()
+        stored = self.repository.read_totals().items()
         return sum(
             total.peak for series, total in stored if series[0] == metric and label in (None, series[3])
         )
@@ -132,8 +159,13 @@ class Cluster(ExitStack):
     def listed(self, *flags):
         return json.loads(self.qmon("jobs", "--json", *flags).stdout)
 
+    @property
+    def repository(self):
+        self.monitor.repository.migrate()
+        return self.monitor.repository
+
     def heartbeats(self):
-        return list(HEARTBEATS.read_all(self.monitor.repository).values())
+        return list(HEARTBEATS.read_all(self.repository).values())
 
     def seconds_since_heartbeat(self):
         return time.time() - max(beat.seen_at for beat in self.heartbeats()) / 1e6
@@ -146,7 +178,7 @@ class Cluster(ExitStack):
 
     def database_at_rest(self):
         """While this is open, no other process is inside a write."""
-        return self.monitor.repository.transaction([str(number) for number in range(5000)])
+        return self.repository.transaction([str(number) for number in range(5000)])
 
     def put_dead_letter_back(self):
         """As an operator would, with no middleware involved. False if there is none yet."""

@@ -1,5 +1,6 @@
 """A TCP relay to one of the tests' own servers, whose connections a test can cut or freeze."""
 
+import itertools
 import select
 import socket
 import threading
@@ -13,6 +14,9 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = url.replace(f":{self._target}/", f":{self._listener.getsockname()[1]}/")
         self._sockets = set()
+        #: How many more replies to COMMIT to lose, with their connections. Two in three get through.
+        self.replies_to_lose = 0
+        self._commits = itertools.count()
         self._open = True
         self._flowing = threading.Event()
         self._flowing.set()
@@ -58,5 +62,18 @@ class Proxy:
                         if not data or not self._open:
                             return
                         other[source].sendall(data)
+                        if (
+                            source is client
+                            and self.replies_to_lose
+                            and _is_commit(data)
+                            and next(self._commits) % 3 == 0
+                        ):
+                            self.replies_to_lose -= 1
+                            server.recv(65536)
+                            return
             finally:
                 self._sockets.difference_update(other)
+
+
+def _is_commit(data):
+    return data.rstrip(b"\0").endswith(b"COMMIT")

@@ -116,6 +116,12 @@ class Server:
             **self.popen_options,
         )
 
+    def give_up_root(self):
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self.popen_options = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
     def make_certificate(self):
         """Self-signed, for localhost."""
         subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"]
@@ -274,10 +280,7 @@ class Postgres(Server):
     stop_signal = signal.SIGINT
 
     def prepare(self):
-        if os.geteuid() == 0:
-            nobody = pwd.getpwnam("nobody")
-            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
-            self.popen_options = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        self.give_up_root()
         initdb = Path(self.executable).with_name("initdb")
         self.run(initdb, "-D", "data", "-U", "qmon", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
 
@@ -337,3 +340,31 @@ class MariaDB(Server):
     def new_database(self):
         self.execute(f"CREATE DATABASE {(name := next(_names))}")
         return self.url(name)
+
+
+class PgBouncer(Server):
+    """In transaction mode, with fewer connections to the server than it has clients."""
+
+    program = package = "pgbouncer"
+
+    def __init__(self, postgres):
+        super().__init__()
+        self.postgres = postgres
+
+    def prepare(self):
+        self.give_up_root()
+        settings = f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\nauth_type = any"
+        pooling = "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1"
+        upstream = f"* = host=127.0.0.1 port={self.postgres.port} user=qmon"
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n{upstream}\n[pgbouncer]\n{settings}\n{pooling}\n"
+        )
+
+    def command(self):
+        return [self.executable, "pgbouncer.ini"]
+
+    def through(self, url):
+        return url.replace(f":{self.postgres.port}/", f":{self.port}/")
+
+    def ping(self):
+        psycopg.connect(self.through(self.postgres.url("postgres"))).close()

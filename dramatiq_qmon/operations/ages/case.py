@@ -1,7 +1,7 @@
 """Everything that is known about one queue on one broker, and what was concluded from it."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ...brokers.inspector import QueueSample
@@ -122,9 +122,6 @@ class Gone:
     by_ready_at: bool
     until: int
 
-    def sparing(self, row_ids: set[int]) -> "Gone":
-        return replace(self, queued=replace(self.queued, except_ids=row_ids.union(self.queued.except_ids)))
-
 
 @dataclass
 class Findings:
@@ -133,6 +130,8 @@ class Findings:
     ranges: list[Gone] = field(default_factory=list)
     missing: list[Row] = field(default_factory=list)
     found: list[Row] = field(default_factory=list)
+    #: Pairs of ids of one broker.
+    aliases: list[tuple[int, int]] = field(default_factory=list)
 
 
 @dataclass
@@ -142,6 +141,8 @@ class Tally:
     delayed: int = 0
     untracked: int = 0
     exact: bool = True
+    #: The broker has fewer messages than there are rows.
+    has_surplus: bool = False
     #: Jobs may be waiting, for all that anyone can tell now.
     blind: bool = False
 

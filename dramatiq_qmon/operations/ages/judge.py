@@ -63,7 +63,12 @@ class Judge:
             in_order = front_at is not None and not queue.has_identities
             taken = {member.process_id: member.load.taken for member in live}
             fresh = [member for member in live if member.beat.seen_at >= at - FRESH]
-            look = Look(queue, taken, (front_at or 0) - SECOND // 4 if in_order else -1)
+            look = Look(
+                queue,
+                taken,
+                (front_at or 0) - SECOND // 4 if in_order else -1,
+                min((front[1] for front in fronts), default=0),
+            )
             watch.add(look, all_consumers_report=queue.consumers == sum(m.load.consumers for m in fresh))
             case.evidence = Evidence(watch, clients, partial(find, name))
 

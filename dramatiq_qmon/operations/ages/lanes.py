@@ -24,6 +24,7 @@ def tally_ready(case: Case, tally: Tally, findings: Findings) -> None:
         counts = balance(case, READY, len(loose))
         tally.untracked += min(counts.deficit, sample.ready + case.abandoned)
         if counts.surplus:
+            tally.has_surplus = True
             case.evidence.watch.forget_standing()
         if not sample.has_identities or sample.has_stray_bodies:
             gone = loose[: counts.surplus]

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from ...lifecycle.totals import Series, Total
+from ...lifecycle.totals import QUEUED, Series, Total
 from ...pools import PoolTable
 from ...settings import Settings
 from ...storage import Backlog, Lane, Repository, Row
 from ..clock import Clock
-from ..declarations import DeclaredBroker, read_broker, read_pools
+from ..declarations import DeclaredBroker, read_alias, read_broker, read_pools
 from ..heartbeats import HEARTBEATS, Heartbeat
 from ..origins import Stranger, read_strangers
 
@@ -25,6 +25,8 @@ class Ledger:
     held_rows: dict[int, Row]
     #: Each broker that a row or a heartbeat names, by id. None if no process has described it.
     brokers: dict[int, DeclaredBroker | None]
+    #: For some of them, another id of the same broker.
+    aliases: dict[int, int]
     strangers: list[Stranger]
 
     @property
@@ -37,8 +39,13 @@ class Ledger:
         }
 
     @property
+    def counted_queues(self) -> set[str]:
+        """Those that have totals of their own."""
+        return {name for metric, name, _, _ in self.totals if name and metric != QUEUED}
+
+    @property
     def queues(self) -> set[str]:
-        return self.active_queues | {name for _, name, _, _ in self.totals if name}
+        return self.active_queues | self.counted_queues
 
     @property
     def witnesses(self) -> dict[str, set[int]]:
@@ -76,5 +83,6 @@ def read_ledger(repository: Repository, settings: Settings, clock: Clock, *, wit
         running=running,
         held_rows={row.delivery_id: row for row in held if row.run_id is None},
         brokers={broker_id: read_broker(repository, broker_id) for broker_id in broker_ids if broker_id},
+        aliases={one: same for one in broker_ids if (same := read_alias(repository, one))},
         strangers=read_strangers(repository, now),
     )

@@ -15,10 +15,11 @@ from .case import Evidence, Findings
 from .crew import Outage
 from .judge import Judge
 from .ledger import Ledger, read_ledger
+from .overflow import bounded
 from .ownership import Ownership
 from .snapshot import QueueState, Snapshot
 from .sources import Source, SourceDown
-from .untracked import proven_by_broker
+from .untracked import proven_by_broker, without_broker
 from .watch import SETTLING, Clients, Look, QueueWatch
 
 #: Shares of the time allowed: until the broker is asked even if the database has not answered, until both
@@ -53,6 +54,8 @@ class Observer:
         self._clients = Clients()
         self._ledger: Ledger | None = None
         self._mismatch: str | None = None
+        #: The queues that had jobs without rows when the broker last answered.
+        self._untracked: set[str] = set()
         self._is_down = False
         self._outage: Outage | None = None
 
@@ -106,6 +109,8 @@ class Observer:
             sources["broker"] = str(down)
             self._watches.clear()
             return None
+        for name in self._watches.keys() - result.queues.keys():
+            del self._watches[name]
         self._clients.update(result.clients, self._clock.now())
         for queue in result.queues.values():
             queue.at += self._clock.offset
@@ -145,9 +150,10 @@ class Observer:
             return self._broker.start(asking).result(deadline) if message_ids else set()
 
         own_ids: Collection[int] = ()
+        aliases = []
         if sample and self._ownership:
-            self._ownership.learn(ledger, sample)
             alive_since = ledger.now - round(self._settings.heartbeat_timeout * SECOND)
+            aliases = self._ownership.learn(ledger, sample, alive_since)
             self._mismatch = self._ownership.mismatch(ledger, alive_since)
             own_ids = self._ownership.ids
         judge = Judge(self._repository, self._settings, ledger, self._outage, own_ids)
@@ -156,8 +162,14 @@ class Observer:
         elif self._inspector is None:
             judge.trust_idle_workers()
         problems = {"broker_mismatch": self._mismatch, "split_database": judge.split_database()}
+        judge.findings.aliases = aliases
+        queues = judge.queues()
+        if sample:
+            self._untracked = {q.name for q in queues if q.untracked and (q.age or 0) * SECOND > SETTLING}
+        elif self._inspector:
+            queues = [without_broker(queue, had_untracked=queue.name in self._untracked) for queue in queues]
         snapshot = Snapshot(
-            queues=_in_order(judge.queues()),
+            queues=_in_order(bounded(queues, ledger.counted_queues)),
             sources=sources,
             misconfigured={reason: advice for reason, advice in problems.items() if advice},
             totals=ledger.totals,
@@ -180,7 +192,7 @@ class Observer:
             since = proven_by_broker(evidence, queue.at, round(self._settings.heartbeat_timeout * SECOND))
             age = None if since is None else (queue.at - since) / SECOND
             states[name] = QueueState(name=name, pool=pools.pool_of(name), age=age, dead=queue.dead)
-        return Snapshot(queues=_in_order(states.values()), sources=sources)
+        return Snapshot(queues=_in_order(bounded(list(states.values()), set())), sources=sources)
 
     def _explain_broker(self, error: Exception) -> str:
         assert self._inspector is not None

@@ -1,6 +1,6 @@
 """Whether the inspected broker is the one that rows and heartbeats belong to."""
 
-from ...brokers.address import BrokerAddress
+from ...brokers.address import REDIS, BrokerAddress
 from ...brokers.inspector import BrokerSample
 from .ledger import Ledger
 
@@ -11,15 +11,27 @@ class Ownership:
         #: The ids under which processes know this broker. A proof is kept, since a flush can erase it.
         self.ids = {address.id}
 
-    def learn(self, ledger: Ledger, sample: BrokerSample) -> None:
-        witnesses = ledger.witnesses
-        for broker_id in (one for witness in sample.witnesses for one in witnesses.get(witness, ())):
-            broker = ledger.brokers.get(broker_id)
-            if broker and (broker.address.kind, broker.address.space) == (
-                self._address.kind,
-                self._address.space,
-            ):
-                self.ids.add(broker_id)
+    def learn(self, ledger: Ledger, sample: BrokerSample, alive_since: int) -> list[tuple[int, int]]:
+        """Returns the aliases that are worth keeping for other readers."""
+        address, witnesses = self._address, ledger.witnesses
+        # Servers can share a cluster name. The one that a live worker uses has its consumers.
+        doubted = {
+            load.broker_id
+            for beat in ledger.heartbeats.values()
+            for name, load in beat.queues.items()
+            if beat.seen_at >= alive_since
+            and load.consumers
+            and name in sample.queues
+            and sample.queues[name].consumers == 0
+        }
+        proven = {one for witness in sample.witnesses for one in witnesses.get(witness, ())} - doubted
+        proven = {
+            one for one in proven if (b := ledger.brokers.get(one)) and b.address.space == address.space
+        }
+        self.ids |= proven
+        self.ids |= {one for one, same in ledger.aliases.items() if same in self.ids}
+        unknown = proven - ledger.aliases.keys() - {address.id}
+        return [(one, address.id) for one in unknown if address.kind == REDIS]
 
     def mismatch(self, ledger: Ledger, alive_since: int) -> str | None:
         """What to change, if jobs or workers exist and none of them is on this broker."""

@@ -64,13 +64,28 @@ def _tally(case: Case, findings: Findings) -> Tally:
         member.beat.seen_at > case.now - case.vanish_timeout for member in unconfirmed
     )
     tally.blind |= any(member in unconfirmed for member in crew.awaited)
+    tally.blind |= _silent_worker_may_hold_jobs(case, tally)
     findings.found += own.found
     # Nothing is written down while a worker may yet account for it.
-    if not crew.in_doubt:
-        reprieved = {one for member in case.lingering for one, _ in member.load.held_since}
+    if not crew.in_doubt and not case.lingering:
         findings.missing += own.missing
-        findings.ranges += [gone.sparing(reprieved) for gone in own.ranges]
+        findings.ranges += own.ranges
     return tally
+
+
+def _silent_worker_may_hold_jobs(case: Case, tally: Tally) -> bool:
+    """It is alive and no longer says what it has started, so its prefetched jobs cannot be seen."""
+    if case.evidence is None or not case.lingering:
+        return False
+    if case.evidence.sample.has_identities:
+        taken = case.evidence.sample.taken
+        # Threads that were busy with other queues cannot have started these.
+        return any(
+            len(taken.get(member.load.witness or "", ()))
+            > member.load.threads - member.load.busy_threads + member.load.running
+            for member in case.lingering
+        )
+    return tally.has_surplus
 
 
 def _count(case: Case, tally: Tally, overdue: int) -> None:

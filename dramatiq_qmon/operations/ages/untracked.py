@@ -1,11 +1,13 @@
 """Waiting jobs that have no row, and all that the broker can prove while the database is down."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...brokers.messages import Sighting
 from .case import Case, Evidence, Tally
 from .crew import FRESH
 from .lanes import YOUNG
+from .snapshot import QueueState
 
 
 def tally_untracked(case: Case, tally: Tally) -> None:
@@ -80,6 +82,13 @@ def proven_by_broker(evidence: Evidence, now: int, timeout: int) -> int | None:
             times.append(max(ready_at, active_at))
     # A message that was only just seen proves nothing about those that workers hold.
     return min(times) if min(times) < now - YOUNG // 2 else None
+
+
+def without_broker(queue: QueueState, *, had_untracked: bool) -> QueueState:
+    """Rows say nothing of untracked jobs, so those are not over just because the broker is down."""
+    if had_untracked:
+        queue = replace(queue, age=queue.age or None, age_exact=False, waiting=None)
+    return replace(queue, untracked=None)
 
 
 def _timed(evidence: Evidence) -> Iterator[tuple[Sighting, int]]:

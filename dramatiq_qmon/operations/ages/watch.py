@@ -1,7 +1,7 @@
 """What the broker has shown lately. One look proves little, since rows and heartbeats trail it."""
 
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...brokers.inspector import QueueSample
 from ...brokers.messages import Sighting
@@ -23,6 +23,8 @@ class Look:
     taken: dict[int, int] = field(default_factory=dict)
     #: Nothing published before this was left in the queue, going by the order in which workers received.
     front: int = -1
+    #: When the message that shows this was received.
+    front_received_at: int = 0
 
     @property
     def at(self) -> int:
@@ -34,6 +36,8 @@ class QueueWatch:
         self._looks: deque[Look] = deque()
         #: When each group of ready messages was first counted, oldest first, and its size.
         self._cohorts: deque[list[int]] = deque()
+        #: Since when no worker has come or gone.
+        self._steady_since = 0
         self._all_sighted_at = 0
         self._not_before: dict[str, int] = {}
         #: Delayed rows whose message was not found, and since when.
@@ -46,10 +50,16 @@ class QueueWatch:
     def add(self, look: Look, *, all_consumers_report: bool) -> None:
         if self._looks:
             last = self.latest
+            if look.at <= last.at:
+                return
             self._depart(last, look, all_consumers_report)
             # A worker that leaves hands its jobs back, which earlier looks do not show.
             if look.sample.consumers != last.sample.consumers or last.taken.keys() - look.taken.keys():
                 self._looks.clear()
+        if not self._looks:
+            self._steady_since = look.at
+        if look.front_received_at < self._steady_since + SETTLING:
+            look = replace(look, front=-1)
         self._arrive(look)
         self._looks.append(look)
         while self._looks[0].at < look.at - _KEPT:

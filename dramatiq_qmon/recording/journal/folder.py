@@ -7,6 +7,7 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from glob import glob
 from pathlib import Path
 
 import platformdirs
@@ -18,6 +19,8 @@ from .frames import SEGMENT_SIZE
 
 SEGMENT_SUFFIX = ".seg"
 _LOCK_NAME = "lock"
+#: A link whose target is the repository's address, for people and for `qmon doctor`.
+_ADDRESS_NAME = ".address"
 
 
 class Claim:
@@ -27,6 +30,15 @@ class Claim:
         self.path = path
         self._descriptor = descriptor
         _claims.add(self)
+
+    def note_dropped(self, count: int) -> None:
+        """Kept beside the journal, so that the count outlives the process."""
+        if self in _claims:
+            with suppress(OSError):
+                os.pwrite(self._descriptor, min(count, 2**32 - 1).to_bytes(4, "little"), 0)
+
+    def read_dropped(self) -> int:
+        return int.from_bytes(os.pread(self._descriptor, 4, 0), "little")
 
     def release(self) -> None:
         if self in _claims:
@@ -41,12 +53,15 @@ class Claim:
 class Folder:
     def __init__(self, chosen: Path | None, address: str, size_limit: int) -> None:
         self._chosen = chosen
+        self._address = address
         self._name = format_id(id_of(address))
         self._most_segments = size_limit // SEGMENT_SIZE
 
     def claim_new(self, journal_id: str) -> Claim:
         """Raises OSError if no folder can be used."""
-        *preferred, last = self._places()
+        if not (places := self._places()):
+            raise OSError("there is neither a home folder nor a temporary one")
+        *preferred, last = places
         for place in preferred:
             with suppress(OSError):
                 return self._claim_new_in(place, journal_id)
@@ -63,8 +78,17 @@ class Folder:
                         _check_private(path)
                         yield Claim(path, _lock(path))
 
+    def neighbours(self) -> Iterator[str]:
+        """The addresses of the other repositories that this user has journals for."""
+        for place in self._places():
+            locks = glob(f"*/*/{_LOCK_NAME}", root_dir=place.parent)
+            for other in {place.parent / Path(lock).parts[0] for lock in locks} - {place}:
+                with suppress(OSError):
+                    yield os.readlink(other / _ADDRESS_NAME)
+
     def has_room(self, claim: Claim) -> bool:
-        return sum(1 for _ in claim.path.parent.glob(f"*/*{SEGMENT_SUFFIX}")) < self._most_segments
+        # Not `Path.glob`, which raises when another process removes its journal meanwhile.
+        return len(glob(f"*/*{SEGMENT_SUFFIX}", root_dir=claim.path.parent)) < self._most_segments
 
     def _places(self) -> list[Path]:
         """Containers often have no home folder, so the temporary one is the default's second choice."""
@@ -85,6 +109,11 @@ class Folder:
         draft.mkdir(mode=0o700, exist_ok=True)
         claim = Claim(draft, _lock(draft))
         try:
+            # Now, while the disk may still have room for it.
+            claim.note_dropped(0)
+            if not os.path.lexists(place / _ADDRESS_NAME):
+                with suppress(OSError):
+                    (place / _ADDRESS_NAME).symlink_to(self._address)
             claim.path = draft.rename(place / journal_id)
         except OSError:
             claim.delete()

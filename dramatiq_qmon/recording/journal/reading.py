@@ -1,7 +1,9 @@
 """Reads journals in batches."""
 
 import os
+import stat
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from mmap import mmap
@@ -9,6 +11,9 @@ from mmap import mmap
 from ...lifecycle.records import Record
 from .folder import SEGMENT_SUFFIX, Claim
 from .frames import HEADER, SEGMENT_SIZE, read_frames
+
+#: A higher version byte is damage.
+_VERSION_LIMIT = 32
 
 
 @dataclass
@@ -71,11 +76,12 @@ class Orphan(Source):
     def __init__(self, claim: Claim) -> None:
         self.claim = claim
         self.id = claim.path.name
+        self.dropped = claim.read_dropped()
         files = claim.path.glob(f"*{SEGMENT_SUFFIX}")
         self._paths = {int(path.stem): path for path in files if path.stem.isdecimal()}
         for number in self._paths:
             header = self._bytes_of(number, len(HEADER))
-            if header[:-1] == HEADER[:-1] and header > HEADER:
+            if header[:-1] == HEADER[:-1] and header[-1] in range(HEADER[-1] + 1, _VERSION_LIMIT):
                 raise UnknownFormat
 
     def segment_from(self, number: int) -> SegmentView | None:
@@ -86,13 +92,14 @@ class Orphan(Source):
 
     def discard_before(self, position: int) -> None:
         for number in [n for n in self._paths if n < position // SEGMENT_SIZE]:
-            self._paths.pop(number).unlink(missing_ok=True)
+            with suppress(OSError):
+                self._paths.pop(number).unlink()
 
     def _bytes_of(self, number: int, most: int) -> bytes:
         """Nothing, for a file that is not this user's own."""
-        try:
-            descriptor = os.open(self._paths[number], os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-        except (FileNotFoundError, PermissionError):
+        path = self._paths[number]
+        found = path.lstat()
+        if not stat.S_ISREG(found.st_mode) or found.st_uid != os.geteuid():
             return b""
-        with open(descriptor, "rb") as file:
-            return file.read(most) or b"" if os.fstat(descriptor).st_uid == os.geteuid() else b""
+        with path.open("rb") as file:
+            return file.read(most)

@@ -11,7 +11,7 @@ from pathlib import Path
 from ...lifecycle.records import Record
 from ..threads import native
 from .folder import SEGMENT_SUFFIX, Claim, Folder
-from .frames import HEADER, SEGMENT_SIZE, frame
+from .frames import HEADER, SEGMENT_SIZE, frame, read_frames
 from .reading import SegmentView, Source
 
 #: What may wait in memory when the folder is full or cannot be written.
@@ -95,10 +95,14 @@ class Journal(Source):
                 self._claim = None
             return True
 
-    def abandon(self) -> None:
-        """Let another process adopt what is left."""
+    def abandon(self, position: int) -> None:
+        """Let another process adopt what is left after `position`. What is only in memory is lost."""
         with self._lock:
             self._seal()
+            for segment in self._segments:
+                start = max(len(HEADER), position - segment.number * SEGMENT_SIZE)
+                if segment.path is None and segment.map is not None and self._folder is not None:
+                    self._drop(sum(1 for _ in read_frames(segment.map, start, segment.length or 0)))
             self._folder = None
             if self._claim is not None:
                 self._claim.release()
@@ -119,8 +123,13 @@ class Journal(Source):
                     self._map.write(data)
                     return
                 if len(data) > SEGMENT_SIZE - len(HEADER) or not self._add_segment():
-                    self.dropped += 1
+                    self._drop(1)
                     return
+
+    def _drop(self, count: int) -> None:
+        self.dropped += count
+        if self._claim is not None:
+            self._claim.note_dropped(self.dropped)
 
     def _add_segment(self) -> bool:
         if time.monotonic() < self._retry_at:
@@ -160,7 +169,7 @@ class Journal(Source):
             if not self._folder.has_room(self._claim):
                 raise OSError("the journal folder has reached journal_size")
             path = self._claim.path / f"{number}{SEGMENT_SUFFIX}"
-            segment = _Segment(number, path, _map_new_file(path))
+            segment = _Segment(number, path, map_new_file(path))
         except OSError as error:
             self._problem = self._problem or str(error)
             return None
@@ -173,7 +182,7 @@ class Journal(Source):
         return _Segment(number, None, mmap(-1, SEGMENT_SIZE, flags=MAP_PRIVATE))
 
 
-def _map_new_file(path: Path) -> mmap:
+def map_new_file(path: Path) -> mmap:
     try:
         with open(path, "x+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             # Real zeros: writing to a sparse map on a full disk would kill the process with SIGBUS.

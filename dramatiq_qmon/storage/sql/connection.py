@@ -18,6 +18,7 @@ from .target import Target
 T = TypeVar("T")
 
 _BUSY_PAUSE_SECONDS = 0.01
+_CLOSE_SECONDS = 0.25
 
 
 class Connection:
@@ -26,7 +27,7 @@ class Connection:
         self._dialect = target.dialect
         self._lock = threading.RLock()
         self._db: Any = None
-        self._file: object = None
+        self._binding: object = None
         self._in_transaction = False
         self._may_migrate = False
         _connections.add(self)
@@ -61,12 +62,17 @@ class Connection:
             self._lock.release()
 
     def close(self) -> None:
-        with self._lock:
+        """A connection that another thread has hung on is left to that thread."""
+        if not self._lock.acquire(timeout=_CLOSE_SECONDS):
+            return
+        try:
             # An in-memory database would go with its connection.
             if self._db is not None and self._target.address is not None:
                 db, self._db = self._db, None
                 with suppress(Exception):
                     db.close()
+        finally:
+            self._lock.release()
 
     def _roll_back(self) -> None:
         self.close()
@@ -78,19 +84,20 @@ class Connection:
         deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
         while True:
             with self._lock:
-                if not self._in_transaction and self._file != self._dialect.file_identity(self._target.name):
+                if not self._in_transaction and self._binding != self._dialect.binding(self._target.name):
                     self.close()
                 was_open = self._db is not None
                 try:
                     result = work(self._db or self._connect())
                 except Exception as error:
-                    if self._in_transaction or time.monotonic() > deadline:
+                    if self._in_transaction:
                         raise self._explain(error) from None
-                    if not self._dialect.is_busy(error):
+                    if not (again := self._dialect.is_busy(error)):
                         # The server may have dropped an idle connection, so a fresh one gets a try.
                         self.close()
-                        if not was_open or self._db is not None:
-                            raise self._explain(error) from None
+                        again = was_open and self._db is None
+                    if not again or time.monotonic() > deadline:
+                        raise self._explain(error) from None
                 else:
                     if keep_lock:
                         self._lock.acquire()
@@ -102,19 +109,20 @@ class Connection:
         try:
             self._dialect.connect(db, create=self._may_migrate)
             ensure_schema(db, self._dialect, migrate=self._may_migrate or self._target.address is None)
+            self._dialect.limit_waits(db)
         except BaseException:
             with suppress(Exception):
                 db.close()
             raise
         self._db = db
-        self._file = self._dialect.file_identity(self._target.name)
+        self._binding = self._dialect.binding(self._target.name)
         return db
 
     def _explain(self, error: Exception) -> QmonError:
         reason = next(iter(str(error).strip().splitlines()), type(error).__name__)
         if password := self._target.options.get("password"):
             reason = reason.replace(str(password), "***")
-        if self._in_transaction and isinstance(error, peewee.DataError | peewee.IntegrityError):
+        if self._in_transaction and self._dialect.is_refusal(error):
             return RecordsRejected(reason)
         return RepositoryUnavailable(f"cannot use {self._target.address or 'the database'}: {reason}")
 
@@ -127,7 +135,11 @@ class Connection:
 
     def _after_fork_in_child(self) -> None:
         if self._target.address is not None:
-            # Closing or collecting it would end the parent's session.
+            # Closing or collecting it would end the parent's session. Keeping its socket would hide the
+            # parent's death from the server, and so keep its locks.
+            with suppress(Exception), open(os.devnull) as nothing:
+                if (descriptor := self._dialect.socket_of(self._db)) is not None:
+                    os.dup2(nothing.fileno(), descriptor, inheritable=False)
             _inherited.append(self._db)
             self._db = None
         self._lock = threading.RLock()

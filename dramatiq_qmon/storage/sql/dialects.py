@@ -5,8 +5,11 @@ the driver waits for the interpreter lock once a statement, not once a row: besi
 """
 
 import os
+import sys
+import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
@@ -20,8 +23,8 @@ from ...errors import MissingExtra
 #: The longest that a frozen process may hold locks, and that others wait for one.
 LOCK_TIMEOUT_SECONDS = 10
 CONNECT_TIMEOUT_SECONDS = 5
-#: A connection whose peer is gone without a word is given up after this long.
-NETWORK_TIMEOUT_SECONDS = 60
+#: A server that says nothing for this long is given up, and a new connection is tried.
+NETWORK_TIMEOUT_SECONDS = 30
 
 
 class Dialect(ABC):
@@ -77,9 +80,19 @@ class Dialect(ABC):
     def greatest(self, *values: Any) -> Any:
         return fn.GREATEST(*values)
 
-    def file_identity(self, name: str) -> object:
-        """Changes when the database is deleted or replaced, which an open connection would not notice."""
+    def limit_waits(self, db: Any) -> None:  # noqa: B027
+        """Called once the schema is in order, since a migration may take any time."""
+
+    def socket_of(self, db: Any) -> int | None:
         return None
+
+    def binding(self, name: str) -> object:
+        """What an open connection is tied to. When that changes, a new one is needed."""
+        return None
+
+    def is_refusal(self, error: Exception) -> bool:
+        """The error is about the data, and would come again."""
+        return isinstance(error, peewee.DataError | peewee.IntegrityError)
 
     def is_busy(self, error: Exception) -> bool:
         """The error means only that another process holds a lock for the moment."""
@@ -97,7 +110,9 @@ class Sqlite(Dialect):
     def connect(self, db: Any, *, create: bool) -> None:
         if db.database != ":memory:" and not os.path.exists(db.database):
             if not create:
-                raise FileNotFoundError("the file does not exist")
+                raise FileNotFoundError(
+                    "the file does not exist; start a worker on it, or run `qmon migrate`"
+                )
             # SQLite would make it readable by everyone.
             with suppress(FileExistsError):
                 os.close(os.open(db.database, os.O_CREAT | os.O_EXCL, 0o600))
@@ -128,7 +143,8 @@ class Sqlite(Dialect):
     def greatest(self, *values: Any) -> Any:
         return fn.MAX(*values)
 
-    def file_identity(self, name: str) -> object:
+    def binding(self, name: str) -> object:
+        # A connection would go on using a file that was deleted or replaced.
         with suppress(OSError):
             return os.stat(name).st_ino
         return None
@@ -169,6 +185,15 @@ class Postgres(Dialect):
             "SET LOCAL jit = off"
         )
 
+    def limit_waits(self, db: Any) -> None:
+        # psycopg has no timeout for a reply, and TCP's do not notice a peer that is connected but frozen.
+        connection = db.connection()
+        wait = connection.wait
+        connection.wait = lambda steps, *args, **options: wait(_with_deadline(steps), *args, **options)
+
+    def socket_of(self, db: Any) -> int | None:
+        return int(db.connection().fileno())
+
     def count(self, ordered: Any) -> Any:
         # The order is kept, since it chooses the index.
         return ordered.select_from(fn.COUNT(SQL("*")))
@@ -191,6 +216,17 @@ class Postgres(Dialect):
 
     def is_among(self, column: Any, kind: type) -> Any:
         return column == SQL(f"ANY(ARRAY(SELECT json_array_elements_text(%s::json)::{self._CASTS[kind]}))")
+
+
+def _with_deadline(steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    """psycopg resumes the steps of a statement ten times a second, whether or not anything has arrived."""
+    deadline, ready = time.monotonic() + NETWORK_TIMEOUT_SECONDS, None
+    try:
+        while ready or time.monotonic() < deadline:
+            ready = yield steps.send(ready)
+    except StopIteration as end:
+        return end.value
+    raise TimeoutError(f"no answer in {NETWORK_TIMEOUT_SECONDS} s")
 
 
 class Mysql(Dialect):
@@ -248,3 +284,15 @@ class Mysql(Dialect):
 
     def offered(self, column: str) -> Any:
         return fn.VALUES(peewee.Entity(column))
+
+    def socket_of(self, db: Any) -> int | None:
+        connection = db.connection()
+        return int(getattr(connection, "_sock", connection).fileno())
+
+    def is_refusal(self, error: Exception) -> bool:
+        # The driver files a failed CHECK under operational errors.
+        return super().is_refusal(error) or error.args[:1] in [(3819,), (4025,)]
+
+    def binding(self, name: str) -> object:
+        # PyMySQL's socket, once gevent has patched it, works only on the thread that made it.
+        return threading.get_native_id() if "gevent.socket" in sys.modules else None

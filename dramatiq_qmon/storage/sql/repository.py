@@ -1,6 +1,5 @@
 """Both contracts, on SQL."""
 
-import heapq
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -14,10 +13,12 @@ import msgspec
 from msgspec.structs import astuple
 from peewee import SQL, NodeList, chunked, fn
 
+from ...durations import LATEST_TIME
 from ...errors import SettingsError
 from ...ids import id_of
 from ...lifecycle.fold import Changes
 from ...lifecycle.records import Details
+from ...lifecycle.rollups import Rollup
 from ...lifecycle.rows import Row
 from ...lifecycle.totals import QUEUED, Series, Total, lane_label
 from ..contract import Backlog, Lane, Queued, ReportRepository, Search
@@ -29,6 +30,7 @@ from .tables import (
     LOCK_SLOTS,
     NOTES,
     OPEN_ROWS,
+    ROLLUPS,
     TOTALS,
     S,
     StoredDetails,
@@ -99,12 +101,16 @@ class PeeweeRepository(ReportRepository):
                 if body is not None
             ],
         )
+        self._replace(ROLLUPS, changes.old_rollups, changes.new_rollups)
         # Every writer locks these rows: last, to hold them briefly, and in order, to avoid deadlocks.
         amounts = sorted((_key_id(*series), series, amount) for series, amount in changes.amounts.items())
         self._insert(
             self._sql.add_totals,
             [StoredTotal(key, *series, amount, max(amount, 0)) for key, series, amount in amounts],
         )
+        if changes.fleeting:
+            keys = [_key_id(*series) for series in changes.fleeting]
+            self._execute(self._sql.delete_empty_totals, self._dialect.members(keys))
 
     def read_rows(self, job_ids: Collection[str]) -> list[Row]:
         if not job_ids:
@@ -138,6 +144,10 @@ class PeeweeRepository(ReportRepository):
             (total.metric, total.queue_name, total.actor_name, total.label): Total(total.value, total.peak)
             for total in self._read(TOTALS, self._sql.totals)
         }
+
+    def read_total(self, series: Series) -> Total:
+        found = self._read(TOTALS, self._sql.total, _key_id(*series))
+        return Total(found[0].value, found[0].peak) if found else Total()
 
     def read_open_rows_by_id(self, row_ids: Collection[int]) -> list[Row]:
         return (
@@ -176,7 +186,7 @@ class PeeweeRepository(ReportRepository):
             .offset(offset)
             for group in groups
         ]
-        return sorted(self._read_ranges(ranges), key=attrgetter(by))[skip - offset :][:limit]
+        return sorted(self._read_ranges(OPEN_ROWS, ranges), key=attrgetter(by))[skip - offset :][:limit]
 
     def count_published(self, queue_name: str, place: int, broker_ids: Collection[int], until: int) -> int:
         # The stored total less the few later rows, in one statement.
@@ -193,25 +203,39 @@ class PeeweeRepository(ReportRepository):
     def search(self, search: Search) -> list[Row]:
         ranges = []
         for table, status in product((OPEN_ROWS, CLOSED_ROWS), search.statuses):
+            time, order = table.c.changed_at, (table.c.changed_at, table.c.id)
             query = table.table.select(*table.columns).where(
                 table.c.hidden == search.hidden, table.c.status == status
             )
-            if search.changed_before is not None:
-                query = query.where(table.c.changed_at < search.changed_before)
-            ranges.append(query.order_by(table.c.changed_at.desc(), table.c.id.desc()).limit(search.limit))
-        return heapq.nlargest(
-            search.limit, self._read_ranges(ranges), key=lambda row: (row.changed_at, row.id)
+            query = query.where(time >= search.changed_since, time < search.changed_before).limit(
+                search.limit
+            )
+            ranges.append(
+                query.order_by(*(column if search.oldest_first else column.desc() for column in order))
+            )
+        return search.best(self._read_ranges(OPEN_ROWS, ranges))
+
+    def read_rollups(
+        self, span: int, *, since: int = 0, before: int = LATEST_TIME, limit: int
+    ) -> list[Rollup]:
+        time = ROLLUPS.c.starts_at
+        query = ROLLUPS.table.select(*ROLLUPS.columns).where(
+            ROLLUPS.c.span == span, time >= since, time < before
+        )
+        return sorted(
+            self._read_ranges(ROLLUPS, [query.order_by(time).limit(limit)]), key=attrgetter("starts_at")
         )
 
-    def _read_ranges(self, ranges: list[Any]) -> list[Row]:
+    def read_rollups_by_id(self, ids: Collection[int]) -> list[Rollup]:
+        return self._read(ROLLUPS, self._sql.rollups_by_id, self._dialect.members(ids)) if ids else []
+
+    def _read_ranges(self, table: StructTable[S], ranges: list[Any]) -> list[S]:
         """Several index ranges in one statement, so that no row is missed as it moves between them."""
         packed = [
-            rows.select_from(self._dialect.pack([rows.c[name] for name in OPEN_ROWS.types]))
-            for rows in ranges
+            rows.select_from(self._dialect.pack([rows.c[name] for name in table.types])) for rows in ranges
         ]
-        union = NodeList(packed, glue=" UNION ALL ")
         with self._planned():
-            return self._read(OPEN_ROWS, *self._build(union)) if ranges else []
+            return self._read(table, *self._build(NodeList(packed, glue=" UNION ALL "))) if ranges else []
 
     def _planned(self) -> AbstractContextManager[None]:
         return self._connection.transaction() if self._dialect.plans_in_transaction else nullcontext()

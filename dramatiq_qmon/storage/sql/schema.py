@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from peewee import PeeweeException
 from playhouse.migrations import Runner
 
 from .dialects import Dialect
@@ -22,8 +23,16 @@ def ensure_schema(db: Any, dialect: Dialect, *, migrate: bool) -> None:
     if all(version.applied for version in versions):
         return
     if migrate:
-        with dialect.migration_lock(db):
-            runner.up()
+        try:
+            with dialect.migration_lock(db):
+                runner.up()
+        except PeeweeException as error:
+            if dialect.is_busy(error):
+                raise
+            reason = str(error).strip().partition("\n")[0]
+            raise SchemaMismatch(
+                f"its schema cannot be changed ({reason}); run `qmon migrate` as a user who may"
+            ) from None
     elif any(version.applied for version in versions):
         raise SchemaMismatch("its schema is older than this dramatiq-qmon; run `qmon migrate`")
     else:

@@ -6,7 +6,7 @@ from peewee import SQL, Select
 
 from ...lifecycle import totals
 from .dialects import Dialect
-from .tables import CLOSED_ROWS, DETAILS, LOCKS, NOTES, OPEN_ROWS, TOTALS, StructTable
+from .tables import CLOSED_ROWS, DETAILS, LOCKS, NOTES, OPEN_ROWS, ROLLUPS, TOTALS, StructTable
 
 
 class Statements:
@@ -14,7 +14,7 @@ class Statements:
         self._db = db
         self._dialect = dialect
         parameter = SQL(db.param)
-        tables: list[StructTable[Any]] = [OPEN_ROWS, CLOSED_ROWS, DETAILS, NOTES]
+        tables: list[StructTable[Any]] = [OPEN_ROWS, CLOSED_ROWS, DETAILS, NOTES, ROLLUPS]
 
         self.insert = {table: self._text(self._insert(table)) for table in tables}
         self.delete = {
@@ -35,6 +35,10 @@ class Statements:
         self.details = self._select(DETAILS, dialect.is_among(DETAILS.c.id, int))
         self.note = self._select(NOTES, NOTES.c.id == parameter)
         self.notes = self._select(NOTES, NOTES.c.kind == parameter)
+        self.rollups_by_id = self._select(ROLLUPS, dialect.is_among(ROLLUPS.c.id, int))
+        empty = dialect.is_among(TOTALS.c.id, int) & (TOTALS.c.value == SQL("0"))
+        self.delete_empty_totals = self._text(TOTALS.table.delete().where(empty))
+        self.total = self._select(TOTALS, TOTALS.c.id == parameter)
         self.totals = self._select(TOTALS)
         self.lanes = self._select(
             TOTALS, TOTALS.c.metric == SQL(f"'{totals.QUEUED}'"), TOTALS.c.value > SQL("0")

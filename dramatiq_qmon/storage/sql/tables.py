@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 from peewee import Table
 
+from ...lifecycle.rollups import Rollup
 from ...lifecycle.rows import Row
 
 S = TypeVar("S", bound=Struct)
@@ -57,6 +58,7 @@ OPEN_ROWS = StructTable("qmon_open_rows", Row)
 CLOSED_ROWS = StructTable("qmon_closed_rows", Row)
 DETAILS = StructTable("qmon_details", StoredDetails)
 TOTALS = StructTable("qmon_totals", StoredTotal)
+ROLLUPS = StructTable("qmon_rollups", Rollup)
 NOTES = StructTable("qmon_notes", StoredNote)
 
 #: Rows that exist only to be locked, since locking an absent row locks nothing.

@@ -107,6 +107,14 @@ def up(migrator: Any, db: Database) -> None:
         name = CharField(200)
         body = LongText()
 
+    class Rollups(Base):
+        span = BigIntegerField()
+        starts_at = BigIntegerField()
+        queue_name = name()
+        actor_name = name()
+        host = name()
+        body = LongText()
+
     class Locks(Base):
         pass
 
@@ -123,6 +131,7 @@ def up(migrator: Any, db: Database) -> None:
         ("qmon_details", Details, {}),
         ("qmon_totals", Totals, {}),
         ("qmon_notes", Notes, {"kind": ("kind",)}),
+        ("qmon_rollups", Rollups, {"time": ("span", "starts_at")}),
         ("qmon_locks", Locks, {}),
     ]
     for table, model, indexes in tables:

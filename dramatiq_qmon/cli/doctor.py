@@ -1,0 +1,54 @@
+"""`qmon doctor`"""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+from rich.table import Table
+
+from ..durations import parse_duration
+from ..operations.doctor import examine
+from ..recording.journal.checkup import examine_journals
+from ..settings import Settings
+from .options import AsJson, observe, opened, with_settings
+from .output import console, left, print_json, text
+
+_STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
+
+
+@with_settings
+def doctor(
+    settings: Settings,
+    consumer_timeout: Annotated[
+        str, typer.Option(metavar="SPAN", help="RabbitMQ's, which it does not tell clients.")
+    ] = "30m",
+    as_json: AsJson = False,
+) -> None:
+    """Check the set-up, and say what to change.
+
+    Run it as the workers' user, with their settings. Exits with 1 if it finds a problem.
+
+    Example: qmon doctor --broker redis://localhost:6379/0
+    """
+    try:
+        seconds = parse_duration(consumer_timeout)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--consumer-timeout") from None
+    with opened(settings) as repository:
+        findings = [
+            *examine(repository, settings, observe(repository, settings), seconds),
+            *examine_journals(settings, repository),
+        ]
+    if as_json:
+        print_json([asdict(finding) for finding in findings])
+    else:
+        report = Table.grid(left("", no_wrap=True), left("", no_wrap=True), left(""), padding=(0, 2))
+        for finding in findings:
+            report.add_row(
+                text(finding.level, _STYLES[finding.level]), text(finding.check), text(finding.found)
+            )
+            if finding.fix:
+                report.add_row("", "", text(finding.fix, "bold"))
+        console().print(report)
+    if any(finding.level == "problem" for finding in findings):
+        raise typer.Exit(1)
