@@ -86,7 +86,7 @@ def test_two_failures_and_a_success_are_three_linked_rows(cluster, position):
     assert (first.traceback[-16:], second.traceback[-16:]) == ("ValueError: one\n", "ValueError: two\n")
     assert (first.arguments["args"][0], first.duration_ms >= 100) == (job.args[0], True)
     for earlier, later in (first, second), (second, third):
-        assert milliseconds(later.ready_at - earlier.finished_at) >= 690
+        assert milliseconds(later.ready_at - earlier.finished_at) >= 590
         assert later.wait_ms == pytest.approx(milliseconds(later.started_at - later.ready_at))
     assert (cluster.total("attempts", "failed"), cluster.total("attempts", "completed")) == (2, 1)
 

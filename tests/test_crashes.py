@@ -43,7 +43,9 @@ def check_each_has_one_completed_row(cluster, count):
 @pytest.mark.parametrize("end", ["die", "segfault"])
 def test_a_job_that_kills_its_process_at_once_still_has_its_row(cluster, end):
     worker = cluster.worker(threads=1, env={"QMON_SHIP_INTERVAL": "1h"})
-    done, fatal = cluster.send("ok"), cluster.send(end)
+    done = cluster.send("ok")
+    cluster.wait_for_runs(done, 1)
+    fatal = cluster.send(end)
     assert worker.popen.wait(40) != 0
     cluster.wait_for_chain(done, "completed")
     [row] = cluster.wait_for_chain(fatal, "processing")

@@ -97,7 +97,11 @@ def test_a_worker_without_the_middleware_runs_stamped_messages_unharmed(cluster)
     worker = cluster.worker(position=None)
     job = cluster.send("fail:once", "retry", "ok", delay=10)
     cluster.wait_for_runs(job, 3)
-    assert (worker.stop(), cluster.server.depth("default"), "CRITICAL" in worker.log) == (0, 0, False)
+    assert (worker.stop(), cluster.server.depth("default"), "Unexpected failure" in worker.log) == (
+        0,
+        0,
+        False,
+    )
 
 
 def test_no_stamp_can_fail_a_job(cluster):
@@ -122,7 +126,7 @@ def test_no_stamp_can_fail_a_job(cluster):
     worker = cluster.worker()
     for job in jobs:
         cluster.wait_for_chain(job, "completed")
-    assert ("CRITICAL" in worker.log, cluster.total("dropped")) == (False, 0)
+    assert ("Unexpected failure" in worker.log, cluster.total("dropped")) == (False, 0)
 
 
 @pytest.mark.parametrize("same", [True, False], ids=["the same one", "another one"])

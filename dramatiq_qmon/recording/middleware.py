@@ -98,8 +98,9 @@ class QueueMonitor(Middleware):
     def actor_options(self) -> set[str]:
         return set(OPTIONS)
 
-    def after_declare_actor(self, broker: Broker, actor: Actor[Any, Any]) -> None:
-        self._recorder.actors.declare(actor)
+    def after_declare_actor(self, broker: Broker, actor: Actor[Any, Any] | str) -> None:
+        # Dramatiq 1 passes only the names of actors that were declared before the middleware was added.
+        self._recorder.actors.declare(broker.get_actor(actor) if isinstance(actor, str) else actor)
 
     def after_declare_queue(self, broker: Broker, queue_name: str) -> None:
         # The first hook that knows the broker. A monitor added twice would count each thread twice.

@@ -328,11 +328,14 @@ class MariaDB(Server):
     def url(self, name):
         return f"mysql://qmon:hunter2@127.0.0.1:{self.port}/{name}"
 
-    def execute(self, sql, database=None):
-        options = {"unix_socket": f"{self.folder}/socket", "user": "root", "autocommit": True}
+    def execute(self, sql, database=None, **options):
+        options |= {"unix_socket": f"{self.folder}/socket", "user": "root", "autocommit": True}
         with pymysql.connect(database=database, **options) as connection, connection.cursor() as cursor:
             cursor.execute(sql)
-            return list(cursor.fetchall())
+            rows = list(cursor.fetchall())
+            while cursor.nextset():
+                pass
+            return rows
 
     def ping(self):
         self.execute("GRANT ALL ON *.* TO qmon@'127.0.0.1' IDENTIFIED BY 'hunter2'")

@@ -7,7 +7,7 @@ from ...settings import Settings
 from ...storage import Row
 from .case import Case, Findings, Tally
 from .crew import FRESH
-from .lanes import tally_delayed, tally_ready
+from .lanes import YOUNG, tally_delayed, tally_ready
 from .snapshot import QueueState
 from .untracked import tally_untracked
 
@@ -95,7 +95,21 @@ def _count(case: Case, tally: Tally, overdue: int) -> None:
         return
     sample, crew = case.evidence.sample, case.crew
     possible = sample.ready + case.abandoned + crew.total("held") + overdue
-    tally.waiting = max(min(tally.waiting, possible), tally.oldest_ready_at is not None)
+    if tally.waiting > possible:
+        tally.waiting = min(tally.waiting, max(1, possible + _in_transit(case, READY)))
     kept = max(crew.total("delayed"), sum(sample.taken_delayed.values()))
-    if sample.has_identities or not case.has_unreported_consumers:
-        tally.delayed = max(0, sample.delayed + kept - overdue)
+    seen = max(0, sample.delayed + kept - overdue)
+    if seen >= tally.delayed:
+        tally.delayed = seen
+    elif sample.has_identities or not case.has_unreported_consumers:
+        tally.delayed = min(tally.delayed, seen + _in_transit(case, DELAYED))
+
+
+def _in_transit(case: Case, place: int) -> int:
+    """The newest rows may have left the broker and not be in a heartbeat yet."""
+    backlog = case.backlog(place)
+    if not case.crew.live or not (total := backlog.due + backlog.not_due):
+        return 0
+    return max(
+        0, total - case.repository.count_published(case.queue_name, place, case.broker_ids, case.now - YOUNG)
+    )
