@@ -78,8 +78,13 @@ def play(cluster, jobs, seed, kill_every):
         )
         return not busy and not cluster.repository.read_open_rows() and started() == before
 
-    wait_for(is_over, timeout=600, describe=cluster.repository.read_open_rows)
+    # On Redis, delayed jobs that a worker forgot when the broker restarted stay its own until it ends.
     memory.append(resident_mb(survivor.pid))
+    for _ in range(4):
+        oldest, survivor = survivor, workers.pop(0)
+        assert oldest.stop() == 0
+        workers.append(start_worker())
+    wait_for(is_over, timeout=120, describe=cluster.repository.read_open_rows)
     for worker in survivor, *workers:
         assert worker.stop() == 0
     return killed, memory

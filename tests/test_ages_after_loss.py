@@ -306,3 +306,16 @@ def test_a_job_handed_back_just_after_another_worker_received_a_newer_one_is_sti
     cluster.open("gate")
     assert min(ages_during(exporter, 8)) > 4
     scrape_at_age(exporter, sent)
+
+
+@on_redis
+def test_a_delayed_job_that_a_live_worker_has_forgotten_keeps_ageing(cluster):
+    exporter, link = cluster.inspecting_exporter(env={"QMON_SILENCE_TIMEOUT": "3s"}), cluster.proxy()
+    worker = cluster.worker(url=link.url)
+    due = cluster.send("ok", delay=5000).options["eta"] / 1000
+    wait_for(lambda: any(load.delayed for beat in cluster.heartbeats() for load in beat.queues.values()))
+    link.cut()
+    worker.wait_for_log(r"default\.DQ.*connection error")
+    link.restore()
+    for seconds in range(3, 9):
+        scrape_at_age(exporter, (due, due), at_least=seconds)

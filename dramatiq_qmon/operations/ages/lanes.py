@@ -49,6 +49,10 @@ def tally_delayed(case: Case, tally: Tally, findings: Findings) -> None:
             if backlog.due + backlog.not_due <= case.crew.total("delayed"):
                 # Workers still have them all, and only their clocks say that these are not due.
                 findings = Findings()
+            elif case.evidence is not None and case.evidence.sample.has_identities:
+                # Only its id can prove a message gone, so each is asked for.
+                _tally_lane(case, case.queued(DELAYED), counts, Tally(), findings)
+                findings = Findings()
         elif case.evidence is not None:
             counts = balance(case, DELAYED)
             if not case.evidence.sample.has_identities:
@@ -109,7 +113,10 @@ def _promoted_through(case: Case) -> int:
     if case.evidence is not None and case.settled is not None:
         sample, reporting = case.evidence.sample, {member.load.witness for member in live}
         elsewhere = any(count for client, count in sample.taken_delayed.items() if client not in reporting)
-        if not live or sample.delayed or case.settled.sample.delayed or elsewhere:
+        # A worker that loses its connection forgets its delayed messages, and Redis still has them as taken.
+        taken = min(sum(look.taken_delayed.values()) for look in (sample, case.settled.sample))
+        forgotten = taken > case.crew.total("delayed")
+        if not live or sample.delayed or case.settled.sample.delayed or elsewhere or forgotten:
             return -1
         until = case.settled.at - YOUNG
     elif case.trusts_idleness and not any(member.load.delayed for member in case.crew.silent):
