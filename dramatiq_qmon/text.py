@@ -1,6 +1,7 @@
 """Text on its way in from settings, and on its way out to databases and terminals."""
 
 import hashlib
+import re
 from collections.abc import Callable
 
 from .errors import suggest
@@ -54,3 +55,9 @@ def parse_names(value: object) -> tuple[str, ...]:
     if not isinstance(names, list | tuple | set | frozenset) or not all(isinstance(n, str) for n in names):
         raise ValueError(f"expected a list of names, not {value!r}")
     return tuple(name.strip() for name in names if name.strip())
+
+
+def parse_count(value: object) -> int:
+    if not re.fullmatch(r"[1-9]\d{0,17}|[1-9]\d{0,2}([,_]\d{3}){1,5}", text := str(value).strip(), re.ASCII):
+        raise ValueError(f"{value!r} is not a whole number above zero")
+    return int(text.replace(",", ""))

@@ -44,10 +44,10 @@ inhibit_rules:
     target_matchers: [alertname="QmonQueueLate"]
     equal: [cluster, namespace, job, queue_name, severity]
   - source_matchers: [alertname="QmonQueueHasNoWorkers"]
-    target_matchers: [alertname=~"QmonQueueStarved|QmonInferredTimeouts"]
+    target_matchers: [alertname=~"QmonQueueStarved|QmonInferredTimeouts|QmonProbeFailed"]
     equal: [cluster, namespace, job, queue_name]
   - source_matchers: [alertname=~"QmonQueueLate|QmonStuckJobs"]
-    target_matchers: [alertname="QmonQueueStarved"]
+    target_matchers: [alertname=~"QmonQueueStarved|QmonProbeFailed"]
     equal: [cluster, namespace, job, queue_name]
 
   # One actor is in trouble.

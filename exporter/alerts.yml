@@ -195,6 +195,20 @@ groups:
             {{ $value }} stuck on {{ $labels.queue_name }} (pool {{ $labels.pool }}), long past their time limit
           runbook: docs/runbook.md#qmonstuckjobs
 
+      # A ticket: where a promise is really broken, the age pages.
+      - alert: QmonProbeFailed
+        expr: |
+          max by (cluster, namespace, job, queue_name, pool) (
+            qmon_probe_success == 0 and time() - qmon_probe_timestamp_seconds < 3600
+          )
+        labels:
+          severity: ticket
+        annotations:
+          summary: >-
+            The latest probe of {{ $labels.queue_name }} (pool {{ $labels.pool }}) did not start in time
+          description: *age_and_threshold
+          runbook: docs/runbook.md#qmonprobefailed
+
       - alert: QmonMisconfigured
         expr: |
           max by (cluster, namespace, job, reason) (qmon_misconfigured) == 1

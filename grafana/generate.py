@@ -153,6 +153,11 @@ def waiting() -> list[Any]:
     jobs = f"sum by (state) (max by (queue_name, state) (qmon_queue_jobs{{{QUEUES}}}))"
     threads = f"max by (queue_name, state) (qmon_queue_threads{{{QUEUES}}})"
     taken = f'max by (queue_name) (qmon_queue_threads{{{QUEUES}, state="busy"}})'
+    passed = {"{{queue_name}}": f"min by (queue_name) (qmon_probe_success{{{QUEUES}}})"}
+    verdicts = panel(
+        stat, "Latest probe", "Whether it started within the queue's threshold.", "none", 8, passed
+    )
+    verdicts.text_mode(choices.BigValueTextMode.VALUE_AND_NAME).graph_mode(choices.BigValueGraphMode.NONE)
     busy = f"{taken} / (sum by (queue_name) ({threads}) > 0)"
     return [
         panel(
@@ -187,6 +192,17 @@ def waiting() -> list[Any]:
             12,
             {"{{queue_name}}": busy},
         ).max(1),
+        panel(
+            timeseries,
+            "Probes",
+            "How long the latest `qmon probe` of each queue took to start. Empty until one is run.",
+            "s",
+            16,
+            {"{{queue_name}}": f"max by (queue_name) (qmon_probe_wait_seconds{{{QUEUES}}})"},
+        ),
+        verdicts.mappings(words({"1": "passed", "0": "failed"})).thresholds(
+            colours((None, "red"), (1, "green"))
+        ),
     ]
 
 

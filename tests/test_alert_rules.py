@@ -28,6 +28,7 @@ DATABASE, BROKER = (f'qmon_source_up{{source="{source}"}}' for source in ("datab
 COMPLETED, FAILED, TIMEOUT = (
     f'qmon_attempts_total{{{MAIL}, status="{status}"}}' for status in ("completed", "failed", "timeout")
 )
+PROBE, PROBE_TIME = (f"qmon_probe_{name}{{{FAST}}}" for name in ("success", "timestamp_seconds"))
 BULK_STARTS = 'qmon_starts_total{queue_name="bulk"}'
 
 #: A sample every 5 s. A number alone stays for the whole test.
@@ -87,6 +88,7 @@ CASES = {
     "QmonInferredTimeouts": ("2m", {f"qmon_inferred_timeouts_total{{{MAIL}}}": ONE_MORE}, ACTOR, {}),
     "QmonDuplicateRuns": ("2m", {f"qmon_duplicate_runs_total{{{MAIL}}}": ONE_MORE}, ACTOR, {}),
     "QmonStuckJobs": ("2m", {'qmon_stuck_jobs{queue_name="interactive"}': 2}, TICKET, {}),
+    "QmonProbeFailed": ("1m", {PROBE: 0, PROBE_TIME: 0}, TICKET, {PROBE: 0, PROBE_TIME: -3600}),
     "QmonMisconfigured": (
         "2m",
         {'qmon_misconfigured{reason="split_database"}': 1},

@@ -128,6 +128,7 @@ def test_promtool_accepts_the_metrics_and_every_dashboard_query_has_data(cluster
     for _ in range(7):
         cluster.send("ok", actor=cluster.app.export)
     with repeating(load, 0.2):
+        assert cluster.qmon("probe", "interactive", "--broker", cluster.server.url).returncode == 0
         wait_until_equal(without_data, [])
         # Two exporters report these seven, and no panel doubles them.
         by_state = queries["Jobs by state", "{{state}}"]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from dramatiq_qmon import QueueMonitor, SettingsError
 from dramatiq_qmon.durations import format_duration, parse_duration
 from dramatiq_qmon.errors import MissingExtra
-from dramatiq_qmon.pools import PoolTable
+from dramatiq_qmon.settings.pool_table import PoolTable
 
 from .support.marks import on_postgres
 

@@ -6,11 +6,10 @@ from typing import Annotated
 import typer
 from rich.table import Table
 
-from ..durations import parse_duration
 from ..operations.doctor import examine
 from ..recording.journal.checkup import examine_journals
 from ..settings import Settings
-from .options import AsJson, observe, opened, with_settings
+from .options import AsJson, observe, opened, span_flag, with_settings
 from .output import console, left, print_json, text
 
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
@@ -30,10 +29,7 @@ def doctor(
 
     Example: qmon doctor --broker redis://localhost:6379/0
     """
-    try:
-        seconds = parse_duration(consumer_timeout)
-    except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint="--consumer-timeout") from None
+    seconds = span_flag(consumer_timeout, "--consumer-timeout") or 0
     with opened(settings) as repository:
         findings = [
             *examine(repository, settings, observe(repository, settings), seconds),

@@ -11,8 +11,9 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from ..errors import QmonError, RepositoryUnavailable
-from ..operations.ages import Observer, Snapshot
+from ..durations import parse_duration
+from ..errors import QmonError, RepositoryUnavailable, suggest
+from ..operations.ages import Observer, QueueState, Snapshot
 from ..operations.clock import Clock
 from ..recording.adoption import Adopter
 from ..recording.journal.folder import folder_for
@@ -91,6 +92,22 @@ def observe(repository: Repository, settings: Settings) -> Snapshot:
     if inspector is not None and not snapshot.sources["broker"]:
         inspector.close()
     return snapshot
+
+
+def find_queue(snapshot: Snapshot, name: str) -> QueueState:
+    known = {queue.name: queue for queue in snapshot.queues}
+    if name not in known:
+        raise QmonError(
+            f"no queue is named {name!r}; {suggest(name, known) if known else 'there are none yet'}"
+        )
+    return known[name]
+
+
+def span_flag(written: str | None, flag: str) -> float | None:
+    try:
+        return None if written is None else parse_duration(written)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint=flag) from None
 
 
 def run_app(app: typer.Typer, name: str) -> NoReturn:

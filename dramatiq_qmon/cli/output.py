@@ -17,9 +17,9 @@ UNKNOWN = "-"
 _UNLIMITED_WIDTH = 10_000
 
 
-def console() -> Console:
+def console(*, quiet: bool = False) -> Console:
     width = None if sys.stdout.isatty() else _UNLIMITED_WIDTH
-    return Console(markup=False, highlight=False, emoji=False, width=width)
+    return Console(markup=False, highlight=False, emoji=False, width=width, quiet=quiet)
 
 
 def print_json(value: object) -> None:

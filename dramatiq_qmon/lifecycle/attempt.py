@@ -20,7 +20,7 @@ class Attempt:
     attempt: int
     retried_from_id: str | None
     parent_job_id: str | None
-    batch_id: str | None = None
+    batch_id: str | None
     actor_name: str
     display_name: str | None
     queue_name: str
@@ -54,6 +54,7 @@ class Attempt:
             attempt=row.attempt,
             retried_from_id=None if row.retried_from_id is None else format_id(row.retried_from_id),
             parent_job_id=row.parent_job_id,
+            batch_id=row.batch_id,
             actor_name=row.actor_name,
             display_name=row.display_name,
             queue_name=row.queue_name,

@@ -1,15 +1,15 @@
 """Turns a batch of records and the stored rows of their jobs into the changes to write."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from . import rollups, totals
+from . import batches, rollups, totals
 from .chain import derive
 from .merge import DetailChanges, merge, set_details
-from .records import Record, job_id_of
+from .records import JobRecord, job_id_of
 from .rows import Row
 
 
@@ -34,9 +34,11 @@ class Changes:
     new_rollups: list[rollups.Rollup] = field(default_factory=list)
     #: Not for repositories: what becomes a new roll-up.
     additions: rollups.Additions = field(default_factory=lambda: defaultdict(rollups.Figures))
+    #: Likewise: what becomes the notes of batches.
+    progress: batches.Progress = field(default_factory=Counter)
 
 
-def fold(stored: Iterable[Row], records: Iterable[Record]) -> Changes:
+def fold(stored: Iterable[Row], records: Iterable[JobRecord]) -> Changes:
     """`stored` must hold every row of the jobs that the records name. It is left untouched."""
     before: dict[int, Row] = {}
     jobs: defaultdict[str, list[Row]] = defaultdict(list)
@@ -44,13 +46,17 @@ def fold(stored: Iterable[Row], records: Iterable[Record]) -> Changes:
         before[row.id] = row
         jobs[row.job_id].append(replace(row))
 
+    changes = Changes()
+    for rows in jobs.values():
+        batches.add_job(changes.progress, rows, -1)
+
     details: DetailChanges = {}
     for record in records:
         merge(jobs[job_id_of(record)], record, details)
 
-    changes = Changes()
-    for rows in jobs.values():
+    for rows in filter(None, jobs.values()):
         derive(rows)
+        batches.add_job(changes.progress, rows, +1)
         for row in rows:
             if row.status == "released":
                 set_details(row, None, details)

@@ -1,13 +1,24 @@
 """Copies each record's facts onto the one row they belong to. Order and repeats make no difference."""
 
-from .records import Delivery, Details, Enqueued, Finished, Promoted, Record, Run, Silenced, Sought, Started
+from .records import (
+    Delivery,
+    Details,
+    Enqueued,
+    Finished,
+    JobRecord,
+    Promoted,
+    Run,
+    Silenced,
+    Sought,
+    Started,
+)
 from .rows import Row
 
 #: New long texts by row id. None removes them.
 DetailChanges = dict[int, Details | None]
 
 
-def merge(rows: list[Row], record: Record, details: DetailChanges) -> None:
+def merge(rows: list[Row], record: JobRecord, details: DetailChanges) -> None:
     """Change or extend one job's rows in place."""
     if isinstance(record, Enqueued):
         _merge_enqueue(rows, record, details)
@@ -149,6 +160,8 @@ def _new_row(row_id: int, delivery: Delivery) -> Row:
         delivery.hidden,
         delivery.display_name,
         delivery.tags,
+        delivery.batch_id,
+        delivery.probe,
     )
 
 

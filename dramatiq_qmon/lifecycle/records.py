@@ -36,6 +36,9 @@ class Delivery(Struct, array_like=True, gc=False):
     display_name: str | None = None
     #: One tag a line.
     tags: str | None = None
+    batch_id: str | None = None
+    #: Sent by `qmon probe`. It is hidden, and stays out of statistics too.
+    probe: bool = False
 
 
 class Run(Struct, array_like=True, gc=False):
@@ -125,16 +128,31 @@ class Sought(Struct, array_like=True, gc=False, tag=6):
     missing_since: int | None
     #: It has been missing for so long that the row is closed.
     vanished: bool = False
+    batch_id: str | None = None
 
 
-Record = Enqueued | Started | Finished | Silenced | Promoted | Sought
+class BatchSent(Struct, array_like=True, gc=False, tag=7):
+    """Written before a batch's first job, and again with the total after its last."""
+
+    batch_id: str
+    name: str
+    created_at: int
+    #: The actor to send when every job has ended.
+    on_complete: str | None
+    total: int | None = None
+    #: Sending ended with an exception.
+    interrupted: bool = False
+
+
+JobRecord = Enqueued | Started | Finished | Silenced | Promoted | Sought
+Record = JobRecord | BatchSent
 _FINDINGS = (Silenced, Sought)
+_WITH_DELIVERY = (Enqueued, Started, Finished, Promoted)
 
 
-def job_id_of(record: Record) -> str:
+def job_id_of(record: JobRecord) -> str:
     return record.job_id if isinstance(record, _FINDINGS) else record.delivery.job_id
 
 
-def names_in(records: Iterable[Record]) -> set[tuple[str, str]]:
-    """Each queue and actor."""
-    return {(r.delivery.queue_name, r.delivery.actor_name) for r in records if not isinstance(r, _FINDINGS)}
+def deliveries_in(records: Iterable[Record]) -> list[Delivery]:
+    return [record.delivery for record in records if isinstance(record, _WITH_DELIVERY)]

@@ -73,9 +73,18 @@ def bucket_of(microseconds: int) -> int:
     return int(math.log(microseconds + 1) * _PER_LOG)
 
 
+def percentile(histogram: dict[int, int], share: float) -> float | None:
+    """In microseconds. None for an empty histogram."""
+    remaining = share * sum(histogram.values())
+    for bucket in sorted(histogram):
+        if (remaining := remaining - histogram[bucket]) <= 0:
+            return float(BUCKET_GROWTH ** (bucket + 0.5)) - 1
+    return None
+
+
 def add_rows(additions: Additions, rows: Iterable[Row], sign: int) -> None:
     for row in rows:
-        if row.started_at is None:
+        if row.started_at is None or row.probe:
             continue
         if row.start_seen and row.clock_checked and (wait := row.wait_us) is not None:
             counts = additions[row.started_at // MINUTE, row.queue_name, row.actor_name, row.host or ""].waits

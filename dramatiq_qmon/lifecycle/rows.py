@@ -34,6 +34,8 @@ class Row(Struct, array_like=True, gc=False):
     hidden: bool
     display_name: str | None
     tags: str | None
+    batch_id: str | None
+    probe: bool
     #: The producer's own record has arrived.
     enqueue_seen: bool = False
     #: When it joined the broker's queue that it is in, and whether that is a delay queue.

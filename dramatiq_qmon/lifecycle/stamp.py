@@ -37,6 +37,7 @@ class Stamp(Struct, array_like=True, gc=False):
     broker_id: _Id | None = None
     #: Only while a worker keeps a delayed message: its `eta`, which promotion removes.
     due_at: _Time | None = None
+    batch_id: str | None = None
 
 
 _decode = msgspec.json.Decoder(Stamp).decode

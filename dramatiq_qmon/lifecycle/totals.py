@@ -59,6 +59,8 @@ def add_rows(amounts: Amounts, rows: Iterable[Row], sign: int) -> None:
             if row.place:
                 amounts[QUEUED, queue, "", lane_label(row.place, row.broker_id)] += sign
             continue
+        if row.probe:
+            continue
         if row.start_seen:
             amounts[STARTS, queue, "", ""] += sign
         # A wait from a clock that may be wrong is held back, since a counter could not take it back.
@@ -84,5 +86,5 @@ def add_rows(amounts: Amounts, rows: Iterable[Row], sign: int) -> None:
 
 def add_inference(amounts: Amounts, before: Row | None, after: Row) -> None:
     """Inferences count as events: an outcome that replaces one does not take it back."""
-    if after.inferred and not (before and before.inferred):
+    if after.inferred and not after.probe and not (before and before.inferred):
         amounts[INFERRED_TIMEOUTS, after.queue_name, after.actor_name, ""] += 1

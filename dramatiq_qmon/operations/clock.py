@@ -3,7 +3,7 @@
 import time
 
 from ..durations import LATEST_TIME, SECOND, now
-from ..lifecycle.records import Enqueued, Finished, Promoted, Record, Started
+from ..lifecycle.records import BatchSent, Enqueued, Finished, Promoted, Record, Started
 from ..storage import Repository
 
 _CHECK_SECONDS = 10
@@ -40,6 +40,8 @@ class Clock:
         for record in records:
             if isinstance(record, Enqueued):
                 self._correct_enqueue(record)
+            elif isinstance(record, BatchSent):
+                record.created_at += self.offset
             elif isinstance(record, Promoted):
                 record.published_at += self.offset
             elif isinstance(record, Started | Finished):

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ..brokers.address import BrokerAddress
 from ..ids import format_id
 from ..lifecycle import totals
-from ..pools.table import Cell, PoolTable
+from ..settings.pool_table import Cell, PoolTable
 from ..storage import Changes, Repository
 from .names import admit_names
 from .notes import Notes

@@ -9,6 +9,7 @@ from ..durations import SECOND
 from ..settings import Settings
 from ..storage import Changes, ReportRepository, Repository
 from .ages import Observer
+from .batches import prune_batches
 from .notes import Notes
 from .origins import forget_strangers
 from .pruning import Pruner
@@ -21,6 +22,9 @@ from .vanishing import INSPECTION, Marker, close_vanished
 _ROUNDS_PER_TIMEOUT = 30
 #: No round for this share of the timeout means that the repository may have been down.
 _GAP_SHARE = 0.5
+_PRUNE_BATCHES_SECONDS = 3600
+#: However soon rows are pruned, a batch may stand still this long without being forgotten.
+_LEAST_BATCH_LIFE = 30 * 86400
 
 
 class _Lease(Struct):
@@ -42,6 +46,7 @@ class Housekeeper:
         self._due = 0.0
         self._observer = Observer(repository, settings, with_totals=False)
         self._marker = Marker(repository)
+        self._prune_batches_at = 0.0
         self._pruner: Pruner | None = None
 
     def run_if_due(self) -> None:
@@ -62,6 +67,9 @@ class Housekeeper:
                 self._observer.observe()
                 self._marker.mark(self._observer.findings, now, self._share)
             self._repeat(lambda: close_vanished(repository, settings, now))
+        if time.monotonic() >= self._prune_batches_at:
+            self._prune_batches_at = time.monotonic() + _PRUNE_BATCHES_SECONDS
+            prune_batches(repository, now - round(max(settings.keep_failures, _LEAST_BATCH_LIFE) * SECOND))
         if isinstance(repository, ReportRepository):
             pruner = self._pruner = self._pruner or Pruner(repository, settings)
             self._repeat(lambda: merge_rollups(repository))

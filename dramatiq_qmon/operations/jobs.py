@@ -23,10 +23,15 @@ def list_attempts(
     repository: Repository, *, statuses: Collection[str] = STATUSES, limit: int
 ) -> list[Attempt]:
     """The attempts that changed most recently, newest first."""
+    return _attempts(repository, with_reports(repository).search(Search(statuses=set(statuses), limit=limit)))
+
+
+def with_reports(repository: Repository) -> ReportRepository:
     if not isinstance(repository, ReportRepository):
-        name = type(repository).__name__
-        raise ReportsUnsupported(f"{name} cannot list jobs, since it does not implement ReportRepository")
-    return _attempts(repository, repository.search(Search(statuses=set(statuses), limit=limit)))
+        raise ReportsUnsupported(
+            f"{type(repository).__name__} cannot search, since it does not implement ReportRepository"
+        )
+    return repository
 
 
 def _attempts(repository: Repository, rows: list[Row]) -> list[Attempt]:

@@ -2,11 +2,11 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 
 from ..durations import SECOND
 from ..lifecycle.fold import removal
-from ..lifecycle.records import Enqueued, Finished, Promoted, Record, Started
+from ..lifecycle.records import Enqueued, Finished, JobRecord, Promoted, Started
 from ..lifecycle.totals import ROWS
 from ..settings import Settings
 from ..storage import ReportRepository, Repository, Row, Search
@@ -99,8 +99,8 @@ class Pruner:
 
 
 def without_revivals(
-    repository: Repository, rows: list[Row], records: Sequence[Record], now: int
-) -> Sequence[Record]:
+    repository: Repository, rows: list[Row], records: list[JobRecord], now: int
+) -> list[JobRecord]:
     """Leave out a sender's record that comes after its job may have been pruned: it would wait for ever."""
     timely = now - _GRACE
     late = [r for r in records if isinstance(r, _SENDS) and r.published_at < timely]

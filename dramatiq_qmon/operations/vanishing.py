@@ -91,7 +91,10 @@ def close_vanished(repository: Repository, settings: Settings, now: int) -> int:
         if expired:
             store(
                 repository,
-                [Sought(r.job_id, r.id, r.run_id, r.published_at, r.missing_since, True) for r in expired],
+                [
+                    Sought(r.job_id, r.id, r.run_id, r.published_at, r.missing_since, True, r.batch_id)
+                    for r in expired
+                ],
             )
         return len(expired)
 

@@ -1,5 +1,15 @@
-"""Pools sort queues by how long their jobs may wait."""
+"""Pools sort jobs by how long they may wait.
 
-from .table import Pool, PoolTable
+    @pools.interactive
+    def reset_password(customer: int) -> None: ...
 
-__all__ = ["Pool", "PoolTable"]
+A pool of your own is `pools.named("reports")`.
+"""
+
+from .declaring import PoolDecorator as named
+
+__all__ = ["bulk", "interactive", "named", "standard"]
+
+interactive = named("interactive")
+standard = named("standard")
+bulk = named("bulk")

@@ -16,6 +16,7 @@ from dramatiq.middleware import TimeLimit
 from ..durations import from_milliseconds
 from ..lifecycle.records import Delivery, Details
 from ..lifecycle.stamp import Stamp
+from ..operations.probes import PROBE_OPTION
 from ..settings import Settings
 from ..text import printable, storable_name
 from .arguments import NO_ARGUMENTS, describe_arguments, find_secrets
@@ -75,8 +76,12 @@ class Actors:
             broker_id,
             redis_id and storable_name(redis_id),
         )
+        if stamp.batch_id:
+            delivery.batch_id = storable_name(stamp.batch_id)
         profile = self.profiles.get(message.actor_name)
-        if (profile and profile.has_options) or not OPTIONS.isdisjoint(message.options):
+        if PROBE_OPTION in message.options:
+            delivery.hidden = delivery.probe = True
+        elif (profile and profile.has_options) or not OPTIONS.isdisjoint(message.options):
             self._apply_options(delivery, message, profile)
         return delivery
 

@@ -1,16 +1,20 @@
 """The middleware that users add."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from typing import Any, Literal, cast
 
 from dramatiq import Actor, ActorNotFound, Broker, Message, MessageProxy, Middleware, Worker
 
+from ..errors import SettingsError
 from ..lifecycle.attempt import Attempt
 from ..operations import jobs
+from ..operations.batches import BATCHES
+from ..operations.probes import PROBE_ACTOR
 from ..settings import load_settings
 from ..storage import Repository
 from .actors import OPTIONS
+from .batches import send_batch
 from .recorder import RUN, Recorder
 from .runs import ActiveRun, current_run, current_worker
 from .sending import after_publishing, before_delaying, before_publishing
@@ -70,11 +74,7 @@ class QueueMonitor(Middleware):
 
     def get_retry_chain(self, job_id: str) -> list[Attempt]:
         """The stored attempts of a job, in the order they ran. `job_id` is the message's `message_id`."""
-        if not self._enabled:
-            return []
-        if self.settings.auto_migrate:
-            self.repository.migrate()
-        return jobs.get_retry_chain(self.repository, job_id)
+        return jobs.get_retry_chain(self._readable(), job_id) if self._enabled else []
 
     def run_inline(self, message: Message[Any]) -> Any:
         """Run a message on this thread and record it. Returns the actor's result, or raises its exception.
@@ -94,13 +94,40 @@ class QueueMonitor(Middleware):
             current_run.set(outer)
             self._recorder.finish(active, rejected=False)
 
+    def send_batch(
+        self,
+        actor: Actor[Any, Any],
+        items: Iterable[Any],
+        *,
+        chunk_size: int = 100,
+        kwargs: dict[str, Any] | None = None,
+        name: str | None = None,
+        on_complete: Actor[Any, Any] | None = None,
+    ) -> str:
+        """Send `actor(chunk, **kwargs)` for each list of up to `chunk_size` items, and return the batch's id.
+
+        Items are read as they are sent. Once every job has ended, well or not, `on_complete` is sent with the
+        batch's progress as a dictionary. It is not if sending raises.
+        """
+        if on_complete is not None and not self._enabled:
+            raise SettingsError("a batch's completion needs the monitor, which is not enabled")
+        record = self._recorder.start().journal.append if self._enabled else lambda record: None
+        return send_batch(record, actor, items, chunk_size, kwargs or {}, name, on_complete)
+
+    def get_batch(self, batch_id: str) -> dict[str, Any] | None:
+        """Its stored progress, as `qmon batches --json` gives it."""
+        batch = BATCHES.read(self._readable(), batch_id) if self._enabled else None
+        return batch.to_json(self.repository.now()) if batch else None
+
     @property
     def actor_options(self) -> set[str]:
         return set(OPTIONS)
 
     def after_declare_actor(self, broker: Broker, actor: Actor[Any, Any] | str) -> None:
         # Dramatiq 1 passes only the names of actors that were declared before the middleware was added.
-        self._recorder.actors.declare(broker.get_actor(actor) if isinstance(actor, str) else actor)
+        actor = broker.get_actor(actor) if isinstance(actor, str) else actor
+        if actor.actor_name != PROBE_ACTOR:
+            self._recorder.actors.declare(actor)
 
     def after_declare_queue(self, broker: Broker, queue_name: str) -> None:
         # The first hook that knows the broker. A monitor added twice would count each thread twice.
@@ -176,6 +203,20 @@ class QueueMonitor(Middleware):
     def before_worker_boot(self, broker: Broker, worker: Worker) -> None:
         if self._enabled and worker not in (workers := self._recorder.start().workload.workers):
             workers.append(worker)
+        # On a queue that exists, since declaring an actor declares its queue. Its messages name their own.
+        if (
+            self._enabled
+            and PROBE_ACTOR not in broker.actors
+            and (known := next(iter(broker.actors.values()), None))
+        ):
+            Actor(
+                lambda: None,
+                broker=broker,
+                actor_name=PROBE_ACTOR,
+                queue_name=known.queue_name,
+                priority=0,
+                options={},
+            )
 
     def after_worker_thread_boot(self, broker: Broker, thread: Any) -> None:
         if (shipper := self._recorder.shipper) is not None:
@@ -186,6 +227,11 @@ class QueueMonitor(Middleware):
         if (shipper := self._recorder.shipper) is not None and worker in shipper.workload.workers:
             shipper.workload.workers.remove(worker)
             shipper.sign_off()
+
+    def _readable(self) -> Repository:
+        if self.settings.auto_migrate:
+            self.repository.migrate()
+        return self.repository
 
     def _settle(self, active: ActiveRun, *, rejected: bool, ran: bool = True) -> None:
         # Dramatiq fires this hook again for each try while the broker is away.

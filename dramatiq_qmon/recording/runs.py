@@ -13,7 +13,7 @@ from ..lifecycle.records import Delivery, Details, Enqueued, Outcome, Run, Verdi
 from ..text import storable_name
 from .secrets import Secrets
 
-_RELEASING = (Retry, RateLimitExceeded, Shutdown)
+RELEASING = (Retry, RateLimitExceeded, Shutdown)
 #: macOS reports bytes, and the rest kibibytes.
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
@@ -101,7 +101,7 @@ class ActiveRun:
             return "skipped"
         if isinstance(exception, TimeLimitExceeded):
             return "timeout"
-        if isinstance(exception, _RELEASING) and self.retry is not None and not rejected:
+        if isinstance(exception, RELEASING) and self.retry is not None and not rejected:
             return "released"
         return "failed"
 

@@ -37,6 +37,7 @@ def before_publishing(shipper: Shipper, broker: Broker, message: Message[Any], d
     stamp.clock_checked = shipper.clock.is_checked
     stamp.origin = shipper.announcer.origin
     stamp.broker_id = shipper.announcer.brokers.id_of(broker)
+    stamp.batch_id = earlier.batch_id if earlier else None
     _add_lineage(stamp, job_id, earlier)
     unconfirmed = _publishing.get()
     if earlier is not None and unconfirmed is not None and unconfirmed[0] is message:

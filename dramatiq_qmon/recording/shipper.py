@@ -13,6 +13,7 @@ from ..storage import Repository
 from .actors import Actors
 from .adoption import Adopter
 from .announcer import Announcer
+from .batches import Completer
 from .journal.folder import folder_for
 from .journal.writing import Journal
 from .pulse import Pulse
@@ -49,6 +50,7 @@ class Shipper:
         self._settings = settings
         self._repository = repository
         self._adopter = Adopter(folder, repository, self.clock)
+        self._completer = Completer(repository, actors)
         self._housekeeper = Housekeeper(repository, settings)
         #: When the last pass that left nothing behind began, on the monotonic clock.
         self._caught_up_at = 0.0
@@ -147,6 +149,9 @@ class Shipper:
             self._caught_up_at = began
         if self.workload.has_worked and not self._stopping:
             self._housekeeper.run_if_due()
+        self._completer.run_if_due(
+            self.clock.now(), may_claim=self.workload.takes_jobs and not self._stopping
+        )
         return shipped_all and adopted_all
 
     def _finish(self) -> None:

@@ -43,6 +43,11 @@ class Workload:
         """It makes history, so it takes a share of the housekeeping."""
         return bool(self.workers) or self._ran_inline
 
+    @property
+    def takes_jobs(self) -> bool:
+        """It has a worker that is not about to stop."""
+        return any(thread.running for worker in list(self.workers) for thread in list(worker.workers))
+
     def add(self, run: ActiveRun, worker: Worker | None) -> None:
         self.runs[run] = worker
         if run.proxy is None:
@@ -73,11 +78,12 @@ class Workload:
                 load = loads[storable_name(name)]
                 load.broker_id, load.witness = self._brokers.id_of(worker.broker), broker.witness
                 load.longest_limits = self._actors.longest_limits(worker.broker).get(name, [])
-                load.consumers += 1
+                subscribes = not getattr(threads_by_queue.get(name), "is_overflow", False)
+                load.consumers += subscribes
                 load.threads += threads
                 load.busy_threads += busy
                 _add_delayed(load, threads_by_queue.get(dq_name(name)), clock_offset)
-                consumers[storable_name(name)].append(threads_by_queue.get(name))
+                consumers[storable_name(name)].append(threads_by_queue.get(name) if subscribes else None)
         for name, load in loads.items():
             load.taken = self.started[name] + load.held
             if name in consumers:

@@ -12,11 +12,11 @@ from typing import Any
 from ..brokers import Inspector, open_inspector
 from ..durations import parse_duration
 from ..errors import SettingsError
-from ..pools.parsing import parse_pools
-from ..pools.table import Cell
 from ..storage import PeeweeRepository, Repository
 from ..storage.sql.target import Target, parse_target
-from ..text import parse_choice, parse_names
+from ..text import parse_choice, parse_count, parse_names
+from .pool_parsing import parse_pools
+from .pool_table import Cell
 
 _SIZE_UNITS = {"": 1, "b": 1, "kb": 2**10, "mb": 2**20, "gb": 2**30}
 
@@ -36,12 +36,6 @@ class Secret(str):
 def _parse_switch(value: object) -> bool:
     on, off = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
     return parse_choice(*on, *off)(value) in on
-
-
-def _parse_count(value: object) -> int:
-    if not re.fullmatch(r"[1-9]\d{0,17}|[1-9]\d{0,2}([,_]\d{3}){1,5}", text := str(value).strip(), re.ASCII):
-        raise ValueError(f"{value!r} is not a whole number above zero")
-    return int(text.replace(",", ""))
 
 
 def _parse_folder(value: object, folder: Path) -> Path:
@@ -86,7 +80,7 @@ class Settings:
     keep_successes: float = _setting("7d", parse_duration, "QMON_KEEP_SUCCESSES")
     keep_failures: float = _setting("30d", parse_duration, "QMON_KEEP_FAILURES")
     keep_rollups: float = _setting("90d", parse_duration, "QMON_KEEP_ROLLUPS")
-    max_rows: int = _setting(5_000_000, _parse_count, "QMON_MAX_ROWS")
+    max_rows: int = _setting(5_000_000, parse_count, "QMON_MAX_ROWS")
     auto_migrate: bool = _setting(True, _parse_switch, "QMON_AUTO_MIGRATE")
     vanish_timeout: float = _setting("10m", parse_duration, "QMON_VANISH_TIMEOUT")
     stuck_grace: float = _setting("60s", parse_duration, "QMON_STUCK_GRACE")

@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,8 +39,10 @@ def load_settings(
         if offer.name == "enabled" and offer.value is not None
     ]
     if switches and not as_flags and not _parse(switches[-1]):
-        # Switching the monitor off has to work whatever else is wrong.
-        offers += switches
+        # Switching the monitor off has to work whatever else is wrong. Actors still need their pools.
+        with suppress(SettingsError):
+            offers += [offer for offer in _from_file(config) if offer.name == "pools"]
+        offers += [*switches, *(offer for offer in explicit if offer.name == "pools")]
     else:
         _refuse_misspelt_variables()
         offers += [*_from_file(config), *_from_variables(), *explicit]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from dramatiq_qmon.durations import SECOND
 from dramatiq_qmon.operations.ages import QueueState, Snapshot
 from dramatiq_qmon.operations.ages.snapshot import REASONS
 
@@ -26,6 +27,7 @@ class QueueCollector(Collector):
         snapshot = self._reader.read()
         yield from _queue_gauges(snapshot.queues)
         yield from _health_gauges(snapshot)
+        yield from _probe_gauges(snapshot)
         if snapshot.sources["database"] is None:
             yield from total_metrics(snapshot.totals, snapshot.queues)
 
@@ -109,4 +111,28 @@ def _health_gauges(snapshot: Snapshot) -> Iterator[Metric]:
         "How far the stored records of the slowest process that is alive trail its work.",
         [],
         [([], snapshot.journal_lag)],
+    )
+
+
+def _probe_gauges(snapshot: Snapshot) -> Iterator[Metric]:
+    probed = [
+        ([q.name, q.pool.name], result) for q in snapshot.queues if (result := snapshot.probes.get(q.name))
+    ]
+    yield _gauge(
+        "qmon_probe_success",
+        "Whether the latest probe started within the threshold.",
+        _QUEUE,
+        [(labels, result.passed) for labels, result in probed],
+    )
+    yield _gauge(
+        "qmon_probe_wait_seconds",
+        "How long the latest probe took to start. Left out if it never did.",
+        _QUEUE,
+        [(labels, result.wait_seconds) for labels, result in probed],
+    )
+    yield _gauge(
+        "qmon_probe_timestamp_seconds",
+        "When the latest probe's result was known.",
+        _QUEUE,
+        [(labels, result.at / SECOND) for labels, result in probed],
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import json
 import os
 import resource
 import signal
@@ -86,6 +87,8 @@ def build(url, folder, *, position="last", retries=True, use_asyncio=False, brok
             raise dramatiq.Retry(delay=int(argument or 10))
         elif action == "limit":
             raise dramatiq.RateLimitExceeded("busy")
+        elif action == "skip":
+            raise middleware.SkipMessage
         elif action == "die":
             os.kill(os.getpid(), signal.SIGKILL)
         elif action == "segfault":
@@ -115,6 +118,17 @@ def build(url, folder, *, position="last", retries=True, use_asyncio=False, brok
         await asyncio.sleep(0.05)
         perform("send:from-async")
 
+    def tally(chunk, runs=("ok",)):
+        """Each chunk is a scripted job, named after its first item."""
+        scripted(f"chunk{chunk[0]}", runs[chunk[0] % len(runs)].split(","))
+
+    def completed(batch):
+        with (folder / "completions").open("a") as file:
+            print(json.dumps(batch), file=file)
+
+    def fan_out(count):
+        monitor.send_batch(app.tally, range(count), chunk_size=10, on_complete=app.completed)
+
     def actor(function, name=None, **options):
         return dramatiq.actor(function, broker=broker, actor_name=name, **options)
 
@@ -125,8 +139,11 @@ def build(url, folder, *, position="last", retries=True, use_asyncio=False, brok
         noop=actor(noop),
         napping=actor(napping),
         urgent=actor(scripted, "urgent", queue_name="interactive"),
-        export=actor(scripted, "export", queue_name="bulk"),
+        export=actor(scripted, "export", queue_name="bulk", priority=100),
     )
+    app.tally = actor(tally)
+    app.completed = actor(completed, queue_name="interactive")
+    app.fan_out = actor(fan_out)
     if retries:
         app.expected = actor(scripted, "expected", throws=ValueError)
         app.picky = actor(scripted, "picky", retry_when=lambda retries, error: "again" in str(error))

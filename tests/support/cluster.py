@@ -68,6 +68,10 @@ class Cluster(ExitStack):
             worker.pid = int(worker.wait_for_log(r"PID (\d+)\].*Worker process is ready")[1])
         return worker
 
+    def pool(self, name, *flags, **options):
+        """One process of a pool, started by `qmon work`."""
+        return self.worker(*flags, command=[BIN / "qmon", "work", name], **options)
+
     def exporter(self, *flags, env=None):
         exporter = self.start(
             BIN / "qmon-exporter", "--listen", "127.0.0.1:0", *flags, env=env, kind=Exporter

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from ...pools.table import DEFAULT_POOLS
+from ...settings.pool_table import DEFAULT_POOLS
 from ..chain import chain_view
 from ..output import console, text
 from .brokers import demo_broker

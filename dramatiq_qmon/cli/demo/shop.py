@@ -10,8 +10,8 @@ from typing import Any
 import dramatiq
 from dramatiq import Actor, Broker, Worker
 
-from ...pools.table import DEFAULT_POOLS
 from ...recording.middleware import QueueMonitor
+from ...settings.pool_table import DEFAULT_POOLS
 
 THREADS = 6
 EXPORTS = 6

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from ...lifecycle.totals import QUEUED, Series, Total
-from ...pools import PoolTable
 from ...settings import Settings
+from ...settings.pool_table import PoolTable
 from ...storage import Backlog, Lane, Repository, Row
 from ..clock import Clock
 from ..declarations import DeclaredBroker, read_alias, read_broker, read_pools

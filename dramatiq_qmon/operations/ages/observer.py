@@ -7,10 +7,11 @@ from functools import partial
 
 from ...brokers.inspector import BrokerSample, Inspector
 from ...durations import SECOND
-from ...pools import PoolTable
 from ...settings import Settings
+from ...settings.pool_table import PoolTable
 from ...storage import Repository
 from ..clock import Clock
+from ..probes import PROBES
 from .case import Evidence, Findings
 from .crew import Outage
 from .judge import Judge
@@ -173,6 +174,7 @@ class Observer:
             sources=sources,
             misconfigured={reason: advice for reason, advice in problems.items() if advice},
             totals=ledger.totals,
+            probes=PROBES.read_all(self._repository),
             journal_lag=judge.journal_lag(),
         )
         return snapshot, judge.findings

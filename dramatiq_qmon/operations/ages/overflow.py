@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from ...pools import Pool
+from ...settings.pool_table import Pool
 from ..names import MOST_NAMES
 from .snapshot import QueueState
 

@@ -2,8 +2,8 @@
 
 from ...durations import SECOND
 from ...lifecycle.rows import DELAYED, MISSING, READY
-from ...pools import Pool
 from ...settings import Settings
+from ...settings.pool_table import Pool
 from ...storage import Row
 from .case import Case, Findings, Tally
 from .crew import FRESH

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from ...lifecycle.totals import Series, Total
-from ...pools import Pool
+from ...settings.pool_table import Pool
+from ..probes import ProbeResult
 
 REASONS = ("broker_mismatch", "split_database")
 
@@ -41,5 +42,7 @@ class Snapshot:
     #: What to change, for each of the `REASONS` that applies. None while the database is down.
     misconfigured: dict[str, str] | None = None
     totals: dict[Series, Total] = field(default_factory=dict)
+    #: The latest result, by queue.
+    probes: dict[str, ProbeResult] = field(default_factory=dict)
     #: Seconds by which the stored records of the slowest process that is alive trail its work.
     journal_lag: float | None = None

@@ -6,13 +6,20 @@ from collections.abc import Callable, Mapping
 
 from ..durations import parse_duration
 from ..errors import suggest
-from ..text import parse_choice, parse_names
-from .table import DEFAULT_POOLS, Cell
+from ..text import parse_choice, parse_count, parse_names
+from .pool_table import DEFAULT_POOLS, Cell
 
 _FIELDS: dict[str, Callable[[object], object]] = {
     "threshold": parse_duration,
     "severity": parse_choice("page", "ticket"),
     "queues": parse_names,
+    "time_limit": parse_duration,
+    "tries": parse_count,
+    "min_backoff": parse_duration,
+    "max_backoff": parse_duration,
+    "processes": parse_count,
+    "threads": parse_count,
+    "helps": parse_names,
 }
 _EXAMPLE = '{"interactive": {"threshold": "10s"}}'
 

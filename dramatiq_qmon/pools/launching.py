@@ -1,0 +1,111 @@
+"""Works out the `dramatiq` command of a pool, and runs it."""
+
+import contextlib
+import importlib
+import io
+import os
+import re
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from typing import NoReturn
+
+from dramatiq.cli import import_broker, make_argument_parser
+
+from ..errors import QmonError
+from ..settings.pool_table import Pool, PoolTable
+from . import worker
+from .declaring import pools_of
+
+#: Beyond the time limit: for Dramatiq to notice it and the signal, and for the last records.
+_STOP_MARGIN_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Application:
+    #: Modules and flags, as the `dramatiq` command takes them.
+    arguments: list[str]
+    broker_name: str
+    pools: PoolTable
+
+
+def load_application(arguments: list[str], *, django: bool) -> Application:
+    """The pools may be set in its code, so it is imported here first."""
+    sys.path.insert(0, os.getcwd())
+    if django:
+        arguments = [*_django_modules(), *arguments]
+    with contextlib.redirect_stderr(io.StringIO()) as complaint:
+        try:
+            parsed = make_argument_parser().parse_args(arguments)
+        except SystemExit:
+            problem = complaint.getvalue().strip().rpartition("error: ")[2]
+            raise QmonError(re.sub(r"required: broker.*", "required: MODULE", problem)) from None
+    sys.path[:0] = parsed.path
+    try:
+        # What the application prints must not end up in a printed configuration.
+        with contextlib.redirect_stdout(sys.stderr):
+            _, broker = import_broker(parsed.broker)
+            for module in parsed.modules:
+                importlib.import_module(module)
+    except ImportError as error:
+        raise QmonError(f"cannot import the application: {error}") from None
+    worker.check_time_limits(broker)
+    return Application(arguments, parsed.broker, pools_of(broker))
+
+
+def stop_seconds(pool: Pool, pools: PoolTable) -> int:
+    """How long a worker needs to finish its jobs and exit."""
+    return round(max(pools.get(name).time_limit for name in (pool.name, *pool.helps))) + _STOP_MARGIN_SECONDS
+
+
+def run_pool(application: Application, pool: Pool) -> NoReturn:
+    """This process becomes Dramatiq's, so it gets every signal directly."""
+    command, environment = _command(application, pool, pool.processes)
+    sys.stdout.flush()
+    os.execve(command[0], command, environment)
+
+
+def run_all_pools(application: Application) -> int:
+    """One process for each pool. When one ends, so do the rest."""
+    commands = [_command(application, pool, 1) for pool in application.pools.pools.values()]
+    # In groups of their own, or a Ctrl-C would reach them twice, which Dramatiq takes as a kill.
+    children = [
+        subprocess.Popen(command, env=environment, process_group=0) for command, environment in commands
+    ]
+
+    def pass_on(number: int, _: object = None) -> None:
+        for child in children:
+            child.send_signal(number)
+
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, pass_on)
+    os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
+    if any(child.poll() for child in children):
+        pass_on(signal.SIGTERM)
+    return max(abs(child.wait()) for child in children)
+
+
+def _command(application: Application, pool: Pool, processes: int) -> tuple[list[str], dict[str, str]]:
+    arguments = list(application.arguments)
+    arguments[arguments.index(application.broker_name)] = f"{worker.__name__}:{worker.set_up.__name__}"
+    patience = (stop_seconds(pool, application.pools) - _STOP_MARGIN_SECONDS // 2) * 1000
+    # These come first, so that the user's own flags win.
+    defaults = ["--processes", processes, "--threads", pool.threads, "--worker-shutdown-timeout", patience]
+    environment = os.environ | {
+        worker.POOL_VARIABLE: pool.name,
+        worker.BROKER_VARIABLE: application.broker_name,
+    }
+    return [sys.executable, "-m", "dramatiq", *map(str, defaults), *arguments], environment
+
+
+def _django_modules() -> list[str]:
+    """The modules that `manage.py rundramatiq` would load."""
+    if "DJANGO_SETTINGS_MODULE" not in os.environ:
+        raise QmonError("--django needs DJANGO_SETTINGS_MODULE, as manage.py sets it")
+    try:
+        importlib.import_module("django").setup()
+        command = importlib.import_module("django_dramatiq.management.commands.rundramatiq").Command
+    except ImportError as error:
+        raise QmonError(f"--django needs Django and django_dramatiq: {error}") from None
+    return list(command(stdout=io.StringIO()).discover_tasks_modules())
