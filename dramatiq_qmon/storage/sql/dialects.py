@@ -63,6 +63,9 @@ class Dialect(ABC):
     def is_among(self, column: Any, kind: type) -> Any:
         """A condition with one parameter, which `members` makes."""
 
+    def parameter(self, kind: type) -> Any:
+        return SQL("%s")
+
     def members(self, values: Collection[object]) -> object:
         return msgspec.json.encode(list(values)).decode()
 
@@ -140,6 +143,9 @@ class Sqlite(Dialect):
     def is_among(self, column: Any, kind: type) -> Any:
         return column.in_(SQL("(SELECT value FROM json_each(?))"))
 
+    def parameter(self, kind: type) -> Any:
+        return SQL("?")
+
     def greatest(self, *values: Any) -> Any:
         return fn.MAX(*values)
 
@@ -184,6 +190,9 @@ class Postgres(Dialect):
             "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;"
             "SET LOCAL jit = off"
         )
+
+    def parameter(self, kind: type) -> Any:
+        return SQL(f"%s::{self._CASTS[kind]}")
 
     def limit_waits(self, db: Any) -> None:
         # psycopg has no timeout for a reply, and TCP's do not notice a peer that is connected but frozen.

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from itertools import product
-from operator import attrgetter
+from itertools import compress, product
+from operator import attrgetter, not_
 from typing import Any, Literal
 from zlib import crc32
 
@@ -41,6 +41,7 @@ from .tables import (
 from .target import parse_target
 
 _LANES_A_STATEMENT = 100
+_WORTH_SHARING = 20
 #: Every batch writes much the same series and notes.
 _key_id = lru_cache(maxsize=8192)(id_of)
 
@@ -256,7 +257,15 @@ class PeeweeRepository(ReportRepository):
     def _replace(self, table: StructTable[S], old_ids: Collection[int], new: Sequence[S]) -> None:
         if old_ids:
             self._execute(self._sql.delete[table], self._dialect.members(old_ids))
-        self._insert(self._sql.insert[table], new)
+        if len(new) < _WORTH_SHARING:
+            self._insert(self._sql.insert(table), new)
+            return
+        # Most columns have one value throughout a batch, and unpacking a cell is most of an insert's cost.
+        columns = list(zip(*map(astuple, new), strict=True))
+        shared = tuple(column[0] == column[-1] and column.count(column[0]) == len(new) for column in columns)
+        varying = list(zip(*compress(columns, map(not_, shared)), strict=True))
+        values = [column[0] for column in compress(columns, shared)]
+        self._execute(self._sql.insert(table, shared), *values, msgspec.json.encode(varying).decode())
 
     def _insert(self, sql: str, structs: Sequence[S]) -> None:
         if structs:

@@ -1,5 +1,7 @@
 """The statements of the write path and of scrapes. Peewee builds each one once."""
 
+from functools import lru_cache
+from itertools import zip_longest
 from typing import Any
 
 from peewee import SQL, Select
@@ -16,7 +18,7 @@ class Statements:
         parameter = SQL(db.param)
         tables: list[StructTable[Any]] = [OPEN_ROWS, CLOSED_ROWS, DETAILS, NOTES, ROLLUPS]
 
-        self.insert = {table: self._text(self._insert(table)) for table in tables}
+        self.insert = lru_cache(maxsize=256)(self._insert_text)
         self.delete = {
             table: self._text(table.table.delete().where(dialect.is_among(table.c.id, int)))
             for table in tables
@@ -52,8 +54,16 @@ class Statements:
         query = table.table.select(self._dialect.pack(table.columns))
         return self._text(query.where(*conditions) if conditions else query)
 
-    def _insert(self, table: StructTable[Any]) -> Any:
-        source, cells = self._dialect.unpack(list(table.types.values()))
+    def _insert_text(self, table: StructTable[Any], shared: tuple[bool, ...] = ()) -> str:
+        """Takes one value for each column that `shared` marks, and then the rest as JSON."""
+        return self._text(self._insert(table, shared))
+
+    def _insert(self, table: StructTable[Any], shared: tuple[bool, ...] = ()) -> Any:
+        columns = list(zip_longest(table.types.values(), shared))
+        source, unpacked = self._dialect.unpack([kind for kind, is_shared in columns if not is_shared])
+        cells = [
+            self._dialect.parameter(kind) if is_shared else unpacked.pop(0) for kind, is_shared in columns
+        ]
         # Without a WHERE, SQLite reads the ON of an upsert as a join.
         return table.table.insert(Select([source], cells).where(SQL("true")), columns=table.columns)
 
