@@ -143,3 +143,12 @@ def test_a_million_items_are_sent_in_bounded_memory(database):
     tracemalloc.stop()
     monitor.close()
     assert (monitor.get_batch(batch_id)["total"], peak < 10 * 2**20) == (1000, True)
+
+
+def test_a_batch_that_stands_still_has_no_rate_and_no_time_left():
+    batch = batches.Batch("id", total=100, seen=100, done=50, changed_at=10_000_000, marks=[(0, 0)])
+    shown = [batch.to_json(seconds * 1_000_000) for seconds in (10, 600)]
+    assert [(one["rate_per_second"], one["seconds_left"], one["stalled"]) for one in shown] == [
+        (5, 10, False),
+        (0, None, True),
+    ]

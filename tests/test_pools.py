@@ -101,6 +101,15 @@ def test_releases_use_up_no_tries(local, pool, ending):
     assert ([row.status for row in chain], chain[0].releases, chain[-1].dead) == (ending, 4, True)
 
 
+def test_a_release_is_no_dead_letter_under_retry_when_either(local):
+    app = local()
+    options = {"retry_when": lambda tries, error: False, "min_backoff": 1, "max_backoff": 2}
+    actor = pools.interactive(app.scripted.fn, broker=app.broker, actor_name="pooled", **options)
+    assert [
+        (row.status, row.releases) for row in app.run(actor.send("job", ["limit", "retry", "fail:now"]))
+    ] == [("failed", 2)]
+
+
 def test_a_type_checker_knows_a_pooled_actors_arguments(tmp_path):
     source = """
 from dramatiq_qmon import pools
@@ -131,11 +140,18 @@ configured.send(2)
 
 
 def test_a_pool_starts_with_its_own_queues_and_size_and_catches_a_misassigned_job(cluster, send):
-    launcher = cluster.start(BIN / "qmon", "work", "reports", "tasks", "--verbose")
+    launcher = cluster.start(
+        BIN / "qmon", "work", "reports", "tasks", "--verbose", env={"PATH": "/usr/bin:/bin"}
+    )
     wait_until_equal(lambda: threads_by_queue(cluster), {"reprints": 6})
     misassigned, patient = send("misassigned", "reprints"), send("patient", "reprints")
     assert 2000 <= cluster.wait_for_chain(misassigned, "timeout")[0].duration_ms < 30_000
     cluster.wait_for_chain(patient, "completed")
+
+    before = {beat.pid for beat in cluster.heartbeats()}
+    launcher.popen.send_signal(signal.SIGHUP)
+    wait_for(lambda: len({beat.pid for beat in cluster.heartbeats()} - before) == 2)
+    wait_for(lambda: launcher.log.count("is booting up") == 2)
     assert (launcher.stop(), cluster.heartbeats(), "DEBUG" in launcher.log) == (0, [], True)
 
 
@@ -171,7 +187,7 @@ def test_a_django_project_needs_no_module_names(cluster):
 @on_redis
 def test_supervisor_runs_the_printed_configuration_and_lets_a_job_finish(cluster, send):
     printed = cluster.qmon("work", "reports", "tasks", "--processes", "1", "--print", "supervisor").stdout
-    assert "stopwaitsecs=17\n" in printed
+    assert "stopwaitsecs=75\n" in printed
     Path("supervisord.conf").write_text(f"[supervisord]\nnodaemon=true\nchildlogdir=%(here)s\n{printed}")
     supervisor = cluster.start(BIN / "supervisord", "--configuration", "supervisord.conf")
     cluster.callback(supervisor.stop)
@@ -188,7 +204,7 @@ def test_each_manager_gets_a_grace_period_that_fits_the_pool(cluster, send):
             "work", "--all", "tasks", "--log-file", "50% $HOME.log", "--print", manager
         ).stdout
 
-    grace = {"worker-interactive": 16, "worker-standard": 135, "worker-bulk": 915, "worker-reports": 17}
+    grace = {"worker-interactive": 16, "worker-standard": 135, "worker-bulk": 915, "worker-reports": 75}
     services = yaml.safe_load(printed("compose"))["services"]
     assert {name: service["stop_grace_period"] for name, service in services.items()} == {
         k: f"{v}s" for k, v in grace.items()

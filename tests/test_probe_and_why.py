@@ -42,7 +42,10 @@ def test_a_probe_passes_through_each_queue_and_stays_out_of_statistics(cluster):
     assert probe(cluster, "interactive", "--actor", "absent") == (1, {"interactive": "never ran"})
 
     metrics = cluster.inspecting_exporter().scrape()
-    assert [metrics("qmon_probe_success", queue_name=name) for name in ("default", "bulk")] == [1, 0]
+    # The probe of bulk was given up on long before its threshold, which is no failure of that queue.
+    assert [
+        metrics("qmon_probe_success", queue_name=name) for name in ("default", "interactive", "bulk")
+    ] == [1, 0, None]
     assert 0 <= metrics("qmon_probe_wait_seconds", queue_name="default") < 3
     assert time.time() - 60 < metrics("qmon_probe_timestamp_seconds", queue_name="default") < time.time()
     counted = ["attempts_total", "starts_total", "attempt_wait_seconds_count", "dead_letters_total"]
@@ -53,6 +56,7 @@ def test_a_probe_passes_through_each_queue_and_stays_out_of_statistics(cluster):
 def test_a_probe_can_wait_for_a_busy_pool_and_then_shows_whether_pools_are_apart(cluster):
     start_worker(cluster, threads=1, pools=SHORT)
     flags = ["interactive", "--when-busy", "bulk", "--broker", cluster.server.url]
+    assert "did not become busy" in cluster.qmon("probe", *flags, "--timeout", "1s").stderr
     waiting = cluster.start(BIN / "qmon", "probe", *flags)
     cluster.wait_for_chain(cluster.send("sleep:2"), "completed")
     assert (waiting.popen.poll(), cluster.repository.read_notes("probe")) == (None, {})
@@ -143,4 +147,19 @@ def test_the_review_names_slow_actors_long_jobs_and_mixed_workers(cluster):
     ]
     assert advice[1]["sentence"].endswith("too slow for interactive; move it to standard.")
     cluster.worker()
-    wait_for(lambda: "mix bulk and interactive and standard" in cluster.qmon("why").stdout)
+    wait_for(lambda: "mix bulk, interactive, standard" in cluster.qmon("why").stdout)
+
+
+@on_redis
+def test_why_tells_a_shared_worker_from_a_pool_that_is_down(cluster):
+    shared = start_worker(cluster, threads=1, pools=SHORT)
+    cluster.wait_for_runs(cluster.send("wait:never", actor=cluster.app.export), 1)
+    cluster.send("ok", actor=cluster.app.urgent)
+    wait_for(lambda: "had run export" in why(cluster, "interactive", "--at", "1s")[1])
+    shared.kill()
+
+    cluster.env |= QUICK
+    cluster.pool("standard", threads=1)
+    wait_for(
+        lambda: "no worker of its own. Start one: qmon work interactive" in why(cluster, "interactive")[1]
+    )

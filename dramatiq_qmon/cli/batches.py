@@ -43,7 +43,7 @@ def batches(
         if batch_id and not found:
             raise QmonError(f"no batch has an id that starts with {batch_id!r}")
         with Live(console=console(quiet=as_json), auto_refresh=False, transient=True) as live:
-            while watch and any(batch["pending"] or batch["state"] == "sending" for batch in found):
+            while watch and any(map(_is_under_way, found)):
                 live.update(_table(found), refresh=True)
                 time.sleep(_FRAME_SECONDS)
                 found = _read(repository, batch_id, limit)
@@ -56,6 +56,11 @@ def batches(
 def _read(repository: Repository, prefix: str, limit: int) -> list[dict[str, Any]]:
     now = repository.now()
     return [batch.to_json(now) for batch in list_batches(repository) if batch.id.startswith(prefix)][:limit]
+
+
+def _is_under_way(batch: dict[str, Any]) -> bool:
+    """A batch whose sender was killed stays `sending` for good."""
+    return bool(batch["pending"]) or (batch["state"] == "sending" and not batch["stalled"])
 
 
 def _table(found: list[dict[str, Any]]) -> Table:

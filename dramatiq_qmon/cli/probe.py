@@ -67,7 +67,13 @@ def probe(
             raise QmonError(problem)
         chosen = _choose(snapshot, queues)
         with closing(_broker(settings, repository, app, [queue.name for queue in chosen])) as broker:
-            prober = _Prober(repository, broker, actor, patience, _waiter(repository, settings, when_busy))
+            prober = _Prober(
+                repository,
+                broker,
+                actor,
+                patience,
+                _waiter(repository, settings, when_busy, math.inf if interval else patience),
+            )
             results: list[dict[str, Any]] = []
             for queue, result in prober.run(chosen, interval):
                 results = [*results[-len(chosen) :], _as_json(queue, result)]
@@ -116,7 +122,8 @@ class _Prober:
             for queue in (queue for queue in queues if queue.name in under_way):
                 if result := under_way[queue.name].result(self._repository, self._clock.now):
                     del under_way[queue.name]
-                    PROBES.write(self._repository, result, queue.name)
+                    if not result.cut_short:
+                        PROBES.write(self._repository, result, queue.name)
                     yield queue, result
 
     def _send(self, queue: QueueState) -> Probe:
@@ -152,14 +159,21 @@ def _broker(settings: Settings, repository: Repository, app: str | None, names: 
     return broker
 
 
-def _waiter(repository: Repository, settings: Settings, pool_name: str | None) -> Callable[[], bool]:
+def _waiter(
+    repository: Repository, settings: Settings, pool_name: str | None, patience: float
+) -> Callable[[], bool]:
     if pool_name is None:
         return lambda: True
-    read_pools(repository, settings.pools).get(pool_name)
-    observer = Observer(repository, settings)
-    return lambda: any(
-        q.pool.name == pool_name and q.running and q.idle_threads == 0 for q in observer.observe().queues
-    )
+    pool = read_pools(repository, settings.pools).get(pool_name)
+    print(f"Waiting until every thread of {pool.name} is busy.", file=sys.stderr)
+    observer, deadline = Observer(repository, settings), time.monotonic() + patience
+
+    def is_busy() -> bool:
+        if time.monotonic() > deadline:
+            raise QmonError(f"{pool.name} did not become busy within --timeout, so nothing was sent")
+        return any(q.pool == pool and q.running and q.idle_threads == 0 for q in observer.observe().queues)
+
+    return is_busy
 
 
 def _as_json(queue: QueueState, result: ProbeResult) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ..errors import QmonError
-from ..pools.launching import load_application, run_all_pools, run_pool, stop_seconds
+from ..pools.launching import load_application, run_all_pools, run_pool
 from ..pools.services import MANAGERS, Service, configuration
 from ..text import parse_choice
 
@@ -47,7 +47,7 @@ def work(
     if manager:
         flags = ["--django"] * django
         services = [
-            Service(pool.name, ["work", pool.name, *flags, *rest], stop_seconds(pool, table))
+            Service(pool.name, ["work", pool.name, *flags, *rest], application.stop_seconds(pool))
             for pool in pools
         ]
         print(configuration(manager, services), end="")

@@ -43,10 +43,15 @@ class Batch(Struct):
             return "interrupted"
         return "sending" if self.total is None else "running" if self.finished_at is None else "finished"
 
+    def is_stalled(self, now: int) -> bool:
+        return self.finished_at is None and now - self.changed_at > 2 * _RATE_WINDOW
+
     def rate(self, now: int) -> float | None:
         """Jobs ended per second: lately, or over the whole of a finished batch."""
         if self.finished_at is not None:
             since, before, now = self.created_at or now, 0, self.finished_at
+        elif self.is_stalled(now):
+            return 0
         else:
             since, before = self.marks[0] if self.marks else (now, 0)
         return (self.done + self.failed - before) * SECOND / (now - since) if now > since else None
@@ -58,6 +63,7 @@ class Batch(Struct):
             "id": self.id,
             "name": self.name,
             "state": self.state,
+            "stalled": self.is_stalled(now),
             "total": self.total,
             "done": self.done,
             "failed": self.failed,

@@ -20,6 +20,8 @@ class ProbeResult(Struct):
     #: None if it never ran.
     wait_seconds: float | None
     passed: bool
+    #: It was given up on before its threshold, so it says nothing against the queue.
+    cut_short: bool = False
 
 
 #: The latest, by queue.
@@ -49,5 +51,5 @@ class Probe:
             wait = max(0, row.started_at - self.sent_at) / SECOND
             return ProbeResult(asked_at, wait, wait <= self.threshold)
         if asked_at > self.sent_at + self.patience * SECOND + _REPORTING:
-            return ProbeResult(asked_at, None, False)
+            return ProbeResult(asked_at, None, False, cut_short=self.patience < self.threshold)
         return None

@@ -10,7 +10,7 @@ from ..settings.pool_table import Pool, PoolTable
 from ..storage import ReportRepository, Search
 from .ages import QueueState
 from .declarations import read_pools
-from .heartbeats import HEARTBEATS
+from .heartbeats import HEARTBEATS, Heartbeat
 from .jobs import STATUSES
 
 #: Arrivals and starts are compared over this long.
@@ -59,7 +59,7 @@ def explain(
     else:
         ready = [row.ready_at or at for row in own if _was_waiting(row, at)]
         result = Explanation(queue.name, len(ready), (at - min(ready, default=at)) / SECOND)
-        scene = _past(queue.pool, rows, own, complete_since, at)
+        scene = _past(repository, queue, rows, own, complete_since, at)
 
     if result.age_seconds is None:
         result.sentences.append(
@@ -83,8 +83,8 @@ def explain(
 def _find_cause(scene: _Scene, pools: PoolTable) -> tuple[str | None, str]:
     if not scene.has_workers:
         if scene.threads is None:
-            return "no_workers", "No worker was running anything or started one of its jobs, so none was up."
-        return "no_workers", f"No worker takes this queue. Start one: qmon work {scene.pool.name} MODULE"
+            return "no_workers", "No worker that is known to take this queue was running anything."
+        return "no_workers", f"It has no worker of its own. Start one: qmon work {scene.pool.name} MODULE"
     if scene.dead and (scene.threads is None or len(scene.occupying) < scene.threads):
         return (
             "dead_worker",
@@ -151,11 +151,7 @@ def _present(
     since: int,
     now: int,
 ) -> _Scene:
-    beats = {
-        int(name, 16): beat
-        for name, beat in HEARTBEATS.read_all(repository).items()
-        if queue.name in beat.queues
-    }
+    beats = _heartbeats_on(repository, queue)
     live = {
         process
         for process, beat in beats.items()
@@ -168,16 +164,18 @@ def _present(
         if process not in live
         and (process in holding or beat.queues[queue.name].held or beat.queues[queue.name].delayed)
     ]
+    # Overflow from another pool is no worker of its own.
+    has_workers = queue.busy_threads is None or any(beats[one].queues[queue.name].consumers for one in live)
     threads = (queue.busy_threads or 0) + (queue.idle_threads or 0)
     occupying = [row for row in rows if row.status == "processing" and row.process_id in live]
-    return _Scene(
-        now, queue.pool, own, since, occupying, threads, threads > 0 or queue.busy_threads is None, dead
-    )
+    return _Scene(now, queue.pool, own, since, occupying, threads, has_workers, dead)
 
 
-def _past(pool: Pool, rows: list[Row], own: list[Row], since: int, at: int) -> _Scene:
-    """A process is taken to have worked this queue if it ran one of its jobs around then, and was up."""
-    workers = {row.process_id for row in own if row.run_id}
+def _past(
+    repository: ReportRepository, queue: QueueState, rows: list[Row], own: list[Row], since: int, at: int
+) -> _Scene:
+    """A process is taken to have worked this queue if it ran one of its jobs around then, or takes it now."""
+    workers = {row.process_id for row in own if row.run_id} | _heartbeats_on(repository, queue).keys()
     runs = [
         row
         for row in rows
@@ -190,7 +188,12 @@ def _past(pool: Pool, rows: list[Row], own: list[Row], since: int, at: int) -> _
     later = {row.process_id for row in rows if (row.started_at or 0) > at}
     has_workers = bool(occupying) or any(row.process_id in later for row in runs)
     dead = [f"{row.host}, pid {row.pid}" for row in silenced.values() if row.queue_name == own[0].queue_name]
-    return _Scene(at, pool, own, since, occupying, None, has_workers, [] if occupying else dead)
+    return _Scene(at, queue.pool, own, since, occupying, None, has_workers, [] if occupying else dead)
+
+
+def _heartbeats_on(repository: ReportRepository, queue: QueueState) -> dict[int, Heartbeat]:
+    beats = HEARTBEATS.read_all(repository).items()
+    return {int(name, 16): beat for name, beat in beats if queue.name in beat.queues}
 
 
 def _was_waiting(row: Row, at: int) -> bool:

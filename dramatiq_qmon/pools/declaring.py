@@ -5,6 +5,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
 import dramatiq
 from dramatiq import Actor, Broker, MessageProxy, Middleware
+from dramatiq.middleware import Retries
 
 from ..recording.middleware import QueueMonitor
 from ..recording.runs import RELEASING
@@ -51,6 +52,11 @@ class PoolDecorator:
         given: dict[str, Any] = {
             name: value for name, value in of_pool.items() if value is not None
         } | options
+        retries = next((one for one in broker.middleware if isinstance(one, Retries)), None)
+        if should_retry := given.get("retry_when", retries and retries.retry_when):
+            given["retry_when"] = lambda count, error: (
+                isinstance(error, RELEASING) or should_retry(count, error)
+            )
         actor = dramatiq.actor(broker=broker, **given)(function)
         _free_releases(broker).actor_names.add(actor.actor_name)
         return actor

@@ -3,11 +3,14 @@
 import contextlib
 import importlib
 import io
+import math
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -20,6 +23,7 @@ from .declaring import pools_of
 
 #: Beyond the time limit: for Dramatiq to notice it and the signal, and for the last records.
 _STOP_MARGIN_SECONDS = 15
+_DRAMATIQ_SHUTDOWN_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,14 @@ class Application:
     arguments: list[str]
     broker_name: str
     pools: PoolTable
+    #: By pool, the longest finite time limit that one of its actors sets, in seconds.
+    actor_limits: dict[str, float]
+
+    def stop_seconds(self, pool: Pool) -> int:
+        """How long a worker needs to finish its jobs and exit."""
+        names = pool.name, *pool.helps
+        limits = (max(self.pools.get(name).time_limit, self.actor_limits.get(name, 0)) for name in names)
+        return round(max(limits)) + _STOP_MARGIN_SECONDS
 
 
 def load_application(arguments: list[str], *, django: bool) -> Application:
@@ -51,12 +63,12 @@ def load_application(arguments: list[str], *, django: bool) -> Application:
     except ImportError as error:
         raise QmonError(f"cannot import the application: {error}") from None
     worker.check_time_limits(broker)
-    return Application(arguments, parsed.broker, pools_of(broker))
-
-
-def stop_seconds(pool: Pool, pools: PoolTable) -> int:
-    """How long a worker needs to finish its jobs and exit."""
-    return round(max(pools.get(name).time_limit for name in (pool.name, *pool.helps))) + _STOP_MARGIN_SECONDS
+    pools, limits = pools_of(broker), dict[str, float]()
+    for actor in broker.actors.values():
+        if (limit := actor.options.get("time_limit") or 0) != math.inf:
+            name = pools.pool_of(actor.queue_name).name
+            limits[name] = max(limit / 1000, limits.get(name, 0))
+    return Application(arguments, parsed.broker, pools, limits)
 
 
 def run_pool(application: Application, pool: Pool) -> NoReturn:
@@ -89,14 +101,18 @@ def run_all_pools(application: Application) -> int:
 def _command(application: Application, pool: Pool, processes: int) -> tuple[list[str], dict[str, str]]:
     arguments = list(application.arguments)
     arguments[arguments.index(application.broker_name)] = f"{worker.__name__}:{worker.set_up.__name__}"
-    patience = (stop_seconds(pool, application.pools) - _STOP_MARGIN_SECONDS // 2) * 1000
+    # Never less than Dramatiq's own, since a message can bring a longer limit than its actor's.
+    patience = max(_DRAMATIQ_SHUTDOWN_SECONDS, application.stop_seconds(pool)) * 1000
     # These come first, so that the user's own flags win.
     defaults = ["--processes", processes, "--threads", pool.threads, "--worker-shutdown-timeout", patience]
     environment = os.environ | {
         worker.POOL_VARIABLE: pool.name,
         worker.BROKER_VARIABLE: application.broker_name,
     }
-    return [sys.executable, "-m", "dramatiq", *map(str, defaults), *arguments], environment
+    # By its script where there is one: on SIGHUP, the other form starts whichever Python is first on PATH.
+    script = shutil.which("dramatiq", path=sysconfig.get_path("scripts"))
+    program = [script] if script else [sys.executable, "-m", "dramatiq"]
+    return [*program, *map(str, defaults), *arguments], environment
 
 
 def _django_modules() -> list[str]:

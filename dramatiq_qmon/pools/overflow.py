@@ -18,6 +18,8 @@ from .pullers import Puller, puller_for
 
 #: How often a worker with idle threads looks at an empty queue, and at one that gave trouble.
 _POLL_SECONDS, _TROUBLE_SECONDS = 0.1, 3
+#: Handing a job back sends it to the end of a Redis queue, so that must be rare.
+_UNKNOWN_ACTOR_SECONDS = 3600
 
 logger = logging.getLogger("dramatiq_qmon")
 
@@ -80,7 +82,8 @@ class Helper(_ConsumerThread):
         except Exception as error:
             if not self._in_trouble:
                 logger.warning("Overflow from %s is paused: %r", self.queue_name, error)
-            self._in_trouble, self._due = True, time.monotonic() + _TROUBLE_SECONDS
+            pause = _UNKNOWN_ACTOR_SECONDS if isinstance(error, LookupError) else _TROUBLE_SECONDS
+            self._in_trouble, self._due = True, time.monotonic() + pause
             return None
         finally:
             self._pulling.release()

@@ -79,9 +79,8 @@ class Completer:
             for batch in batches:
                 actor = self._actors.profiles[batch.on_complete or ""].actor
                 # The same id each time, so that a second send shows in the same chain.
-                actor.broker.enqueue(
-                    actor.message(batch.to_json(now)).copy(message_id=f"{batch.id}-complete")
-                )
+                job_id = str(uuid.uuid5(uuid.UUID(batch.id), "complete"))
+                actor.broker.enqueue(actor.message(batch.to_json(now)).copy(message_id=job_id))
                 self._sent.append(batch.id)
                 if hasattr(type(actor.broker), "connection"):
                     # RabbitMQ's belongs to this thread, which is about to end.
