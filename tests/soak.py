@@ -21,7 +21,9 @@ from .support.processes import BIN, Exporter
 from .support.waiting import wait_for
 
 SETTINGS = {"QMON_SILENCE_TIMEOUT": "8s", "QMON_HEARTBEAT_TIMEOUT": "4s", "QMON_VANISH_TIMEOUT": "10s"}
-MOST_GROWTH_MB = 10
+LONG_RUN = 50_000
+#: In a short run, the first catch-up after an outage comes after the memory is first measured.
+MOST_GROWTH_MB, MOST_WARM_UP_MB = 10, 25
 
 
 class DurableRedis(servers.Redis):
@@ -52,7 +54,7 @@ def play(cluster, jobs, seed, kill_every):
     )
     module = [sys.executable, "-m", "tests.support.soak_application"]
     producers = [cluster.start(*module, half, jobs // 2, seed) for half in "ab"]
-    restarts = [cluster.database_server, cluster.server] * (1 if jobs < 50_000 else 2)
+    restarts = [cluster.database_server, cluster.server] * (1 if jobs < LONG_RUN else 2)
     marks = {
         jobs * (turn + 1) // (len(restarts) + 1): server for turn, server in enumerate(restarts) if server
     }
@@ -170,7 +172,7 @@ def soak(cluster, jobs, seed, kill_every):
     killed, memory = play(cluster, jobs, seed, kill_every)
     figures = compare(cluster, jobs, killed)
     warm = memory[len(memory) // 3]
-    assert memory[-1] - warm < MOST_GROWTH_MB, memory
+    assert memory[-1] - warm < (MOST_GROWTH_MB if jobs >= LONG_RUN else MOST_WARM_UP_MB), memory
     return figures | {"MB after a third": round(warm, 1), "MB at the end": round(memory[-1], 1)}
 
 

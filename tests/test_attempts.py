@@ -152,9 +152,10 @@ def test_a_job_interrupted_by_shutdown_is_released_to_the_next_worker(cluster):
 @at_either_end
 def test_a_job_past_its_time_limit_is_a_reported_timeout(cluster, position):
     cluster.worker(position=position)
-    [row] = cluster.wait_for_chain(cluster.send("wait:never", time_limit=400, max_retries=0), "timeout")
+    [row] = cluster.wait_for_chain(cluster.send("wait:never", time_limit=1500, max_retries=0), "timeout")
     assert (row.inferred, row.dead, row.exception_class) == (False, True, "TimeLimitExceeded")
-    assert row.duration_ms >= 350
+    # The limit's own clock can start a little before ours.
+    assert row.duration_ms >= 1000
     assert "in perform" in row.traceback
     assert (cluster.total("attempts", "timeout"), cluster.total("inferred_timeouts")) == (1, 0)
 
