@@ -139,7 +139,8 @@ def test_a_release_with_no_retries_left_is_a_dead_failure(cluster):
 
 
 def test_a_job_interrupted_by_shutdown_is_released_to_the_next_worker(cluster):
-    worker = cluster.worker()
+    # With a second thread, the stopping worker could still run the released job itself.
+    worker = cluster.worker(threads=1)
     job = cluster.send("wait:never", "ok", notify_shutdown=True)
     [running] = cluster.wait_for_chain(job, "processing")
     worker.stop()
