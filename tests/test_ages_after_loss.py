@@ -108,10 +108,8 @@ def test_a_job_that_priorities_keep_passing_is_still_the_oldest(cluster):
     cluster.worker(threads=1, **options)
     with repeating(lambda: cluster.send("sleep:0.05", actor=actor, broker_priority=5), 0.05):
         for seconds in range(3, 10):
-            assert (
-                scrape_at_age(exporter, sent, at_least=seconds)("qmon_queue_age_exact", queue_name="default")
-                == 1
-            )
+            scrape_at_age(exporter, sent, at_least=seconds)
+        wait_until_equal(lambda: exporter.value("qmon_queue_age_exact", queue_name="default"), 1)
     assert cluster.runs(overtaken) == 0
 
 

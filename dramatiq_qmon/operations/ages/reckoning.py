@@ -106,9 +106,9 @@ def _count(case: Case, tally: Tally, overdue: int) -> None:
 
 
 def _in_transit(case: Case, place: int) -> int:
-    """The newest rows may have left the broker and not be in a heartbeat yet."""
+    """The newest rows may be on their way into the broker, or from it into a heartbeat."""
     backlog = case.backlog(place)
-    if not case.crew.live or not (total := backlog.due + backlog.not_due):
+    if not (total := backlog.due + backlog.not_due):
         return 0
     return max(
         0, total - case.repository.count_published(case.queue_name, place, case.broker_ids, case.now - YOUNG)

@@ -27,7 +27,10 @@ def tally_untracked(case: Case, tally: Tally) -> None:
     dated: dict[Sighting, int] = {}
     if case.evidence is not None:
         sample = case.evidence.sample
-        if case.settled is None:
+        if case.settled is not None:
+            case.evidence.watch.had_untracked = in_broker > 0
+        elif case.evidence.watch.had_untracked or not case.backlogs:
+            # Otherwise the difference is only the rows that are still on their way.
             in_broker = max(
                 0, sample.ready - sum(backlog.due + backlog.not_due for backlog in case.backlogs.values())
             )

@@ -40,6 +40,8 @@ class QueueWatch:
         self._steady_since = 0
         self._all_sighted_at = 0
         self._not_before: dict[str, int] = {}
+        #: Whether the last settled look had messages without rows. Before the first, it may have.
+        self.had_untracked = True
         #: Delayed rows whose message was not found, and since when.
         self.absent: dict[int, int] = {}
 
