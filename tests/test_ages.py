@@ -68,7 +68,7 @@ def test_a_backoff_is_no_wait(cluster, exporter):
     cluster.wait_for_chain(
         cluster.send("fail:once", min_backoff=600_000, max_backoff=600_000), "failed", "queued"
     )
-    assert (exporter.age(), states(exporter.scrape())) == (0, {"delayed": 1})
+    wait_until_equal(lambda: (exporter.age(), states(exporter.scrape())), (0, {"delayed": 1}))
 
 
 def test_a_prefetched_job_that_has_no_row_ages_too(cluster, exporter):

@@ -12,6 +12,7 @@ from dramatiq_qmon.settings import Settings
 
 #: Leaves time to answer within 3 s.
 DEADLINE_SECONDS = 2.4
+_SPARE_SECONDS = 0.4
 _LOOK_SECONDS = 1
 
 logger = logging.getLogger("qmon_exporter")
@@ -28,14 +29,18 @@ class Reader:
             settings.open_repository(), settings, settings.open_inspector(), seconds=DEADLINE_SECONDS
         )
         self._lock = threading.Lock()
-        self._ended_at = 0.0
+        self._began_at = self._ended_at = 0.0
         self._problems: dict[str, str | None] = {}
 
     def read(self) -> Snapshot:
         """Scrapes that overlap share one snapshot, so they never pile up."""
         asked_at = time.monotonic()
         with self._lock:
-            if self.latest is None or self._ended_at < asked_at:
+            # One that began before this scrape serves it only if there is no time for another.
+            if self.latest is None or (
+                self._began_at < asked_at and self._ended_at < asked_at + _SPARE_SECONDS
+            ):
+                self._began_at = time.monotonic()
                 stalled = self.written_at is not None and asked_at - self.written_at > self._write_timeout
                 snapshot = self._observer.observe(
                     "it takes no writes, so its rows are stale" if stalled else None
