@@ -3,6 +3,7 @@
 import re
 import time
 from datetime import UTC, datetime, timedelta
+from typing import overload
 
 #: Stored times and spans are whole microseconds.
 SECOND = 1_000_000
@@ -10,8 +11,8 @@ SECOND = 1_000_000
 LATEST_TIME = 253_402_000_000 * SECOND
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
-_UNITS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-_PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|sec|min|s|m|h|d)\s*")
+_UNITS = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|sec|min|s|m|h|d|w)\s*")
 _LONGEST = 100 * 365 * 86400
 
 
@@ -24,6 +25,10 @@ def from_milliseconds(milliseconds: float) -> int:
     return int(max(0, min(LATEST_TIME, milliseconds * 1000)))
 
 
+@overload
+def to_datetime(microseconds: int) -> datetime: ...
+@overload
+def to_datetime(microseconds: None) -> None: ...
 def to_datetime(microseconds: int | None) -> datetime | None:
     return None if microseconds is None else _EPOCH + timedelta(microseconds=microseconds)
 
@@ -36,6 +41,24 @@ def parse_duration(value: object) -> float:
     if _PART.sub("", spelled) or not 0 < seconds <= _LONGEST:
         raise ValueError(f'{value!r} is not a time span above zero; write 30, "30s", "10m" or "2h"')
     return seconds
+
+
+def parse_time(value: object, now: int) -> int:
+    """From a `datetime`, a span before `now`, `14:05` of today, or ISO 8601. Local, unless it has a zone."""
+    text = str(value).strip()
+    try:
+        if isinstance(value, datetime):
+            moment = value
+        elif re.match(r"\d{4}-", text):
+            moment = datetime.fromisoformat(text)
+        elif ":" in text and not isinstance(value, timedelta):
+            moment = datetime.fromisoformat(f"{to_datetime(now).astimezone().date()}T{text.zfill(5)}")
+        else:
+            span = value if isinstance(value, timedelta) else text.removesuffix("ago")
+            return now if text == "now" else max(0, now - round(parse_duration(span) * SECOND))
+        return max(0, min(LATEST_TIME, (moment.astimezone(UTC) - _EPOCH) // timedelta(microseconds=1)))
+    except (ValueError, OverflowError):
+        raise ValueError(f"write 20m (ago), 14:05, 2027-01-02 or 2027-01-02T14:05, not {text!r}") from None
 
 
 def format_duration(seconds: float) -> str:

@@ -1,7 +1,8 @@
 """Every error that dramatiq-qmon raises on purpose. Their messages are one line and name the fix."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class QmonError(Exception):
@@ -31,8 +32,33 @@ class ReportsUnsupported(QmonError):
     """The repository has only the required contract, so it cannot search."""
 
 
+class InvalidInput(QmonError, ValueError):
+    """A filter or an argument cannot be used. Each interface shows `field` in its own spelling."""
+
+    def __init__(self, field: str, problem: object) -> None:
+        super().__init__(f"{field}: {problem}")
+        self.field, self.problem = field, str(problem)
+
+
+class NotFound(QmonError, LookupError):
+    """No job, queue or action has that id or name."""
+
+
+class BrokerUnavailable(QmonError):
+    """A repair needs the broker, which cannot be used now."""
+
+
 class FlushTimeout(QmonError, TimeoutError):
     """Records were not stored in time. They are still in the journal."""
+
+
+@contextmanager
+def parsing(field: str) -> Iterator[None]:
+    """Name the field in any `ValueError`."""
+    try:
+        yield
+    except ValueError as error:
+        raise InvalidInput(field, error) from None
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

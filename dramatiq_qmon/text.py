@@ -3,6 +3,9 @@
 import hashlib
 import re
 from collections.abc import Callable
+from dataclasses import is_dataclass
+from datetime import datetime
+from typing import Any
 
 from .errors import suggest
 
@@ -37,7 +40,49 @@ def cut_middle(text: str, limit: int) -> str:
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a job's text cannot drive a terminal or forge a log line."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def json_of(value: Any) -> Any:
+    """A report as JSON values, with times in ISO 8601."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="microseconds")
+    if is_dataclass(value):
+        return {name: json_of(getattr(value, name)) for name in value.__dataclass_fields__}
+    if isinstance(value, dict):
+        return {key: json_of(item) for key, item in value.items()}
+    return [json_of(item) for item in value]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def format_size(size: int) -> str:
+    return (
+        f"{size / 2**30:.1f} GB"
+        if size >= 2**30
+        else f"{size / 2**20:.0f} MB"
+        if size >= 2**20
+        else f"{size / 1024:.0f} KB"
+    )
+
+
+def format_share(share: float | None) -> str | None:
+    """Only none reads 0%, and only all 100%."""
+    if share is None:
+        return None
+    return "<0.1%" if 0 < share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{round(share * 100, 1):g}%"
+
+
+def format_rate(per_second: float) -> str:
+    rates = (per_second, "s"), (per_second * 60, "min"), (per_second * 3600, "h")
+    rate, unit = next((pair for pair in rates if pair[0] >= 1), rates[-1])
+    return f"{rate:,.0f}/{unit}" if rate >= 99.5 else f"{float(f'{rate:.2g}'):g}/{unit}" if rate else "0"
 
 
 def parse_choice(*choices: str) -> Callable[[object], str]:

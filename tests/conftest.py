@@ -10,6 +10,7 @@ from .support import servers
 from .support.cluster import Cluster
 from .support.local import LocalApp
 from .support.marks import required_programs
+from .support.processes import BIN, run
 
 pytest.register_assert_rewrite("dramatiq_qmon.testing.contract")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -54,6 +55,13 @@ def repository(database):
     with closing(PeeweeRepository(database)) as repository:
         repository.migrate()
         yield repository
+
+
+@pytest.fixture
+def qmon(database):
+    return lambda *arguments, input="", **env: run(
+        BIN / "qmon", *arguments, input=input, env={"QMON_DATABASE_URL": database} | env
+    )
 
 
 @pytest.fixture(params=["redis", "rabbitmq"])

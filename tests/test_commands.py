@@ -7,18 +7,15 @@ from dataclasses import fields
 from datetime import datetime, timedelta
 
 import pytest
+from typer.testing import CliRunner
 
 from dramatiq_qmon import Attempt
+from dramatiq_qmon.cli.main import app
 from dramatiq_qmon.operations.storing import store
 from dramatiq_qmon.testing.histories import START, enqueue
 
 from .support.marks import on_every_database
-from .support.processes import BIN, ROOT, run
-
-
-@pytest.fixture
-def qmon(database):
-    return lambda *arguments, **env: run(BIN / "qmon", *arguments, env={"QMON_DATABASE_URL": database} | env)
+from .support.processes import ROOT
 
 
 def waiting_for(seconds, queue):
@@ -82,6 +79,23 @@ def test_text_from_jobs_cannot_drive_the_terminal(qmon, local):
         (["jobs", "--limit", "0"], "--limit"),
         (["chain", "absent"], "no job has the id 'absent'"),
         (["chain"], "JOB_ID"),
+        (["jobs", "--since", "yesterday"], "--since: write 20m"),
+        (["jobs", "--since", "1h", "--until", "2h"], "--until: it must be later"),
+        (["jobs", "--pool", "bulks"], "did you mean 'bulk'?"),
+        (["jobs", "--min-duration", "long"], "--min-duration"),
+        (["jobs", "--cursor", "next"], "--cursor"),
+        (["stats", "--by", "actor", "--host", "web1"], "not by both"),
+        (["export", "-o", "absent/jobs.csv"], "cannot write absent/jobs.csv"),
+        (["cancel", "--yes"], "give job ids or a filter"),
+        (["cancel", "--yes", "--actor", ""], "--actor: it is empty"),
+        (["cancel", "--yes", "--actor", "a", "--rate", "0"], "--rate"),
+        (["replay", "--dead"], "pass --broker URL"),
+        (["recover", "--broker", "redis://:hunter2@127.0.0.1:1"], "cannot use redis at"),
+        (["top"], "needs a terminal"),
+        (
+            ["errors", "--repository", "examples.file_repository:create"],
+            "does not implement ReportRepository",
+        ),
         (["agee"], "'age'"),
         (["age", "--broker", "reddis://:hunter2@127.0.0.1:1"], "did you mean 'redis'?"),
         (
@@ -116,4 +130,6 @@ def test_each_commands_help_has_an_example(qmon):
     commands = re.findall(r"^  (\w+)  ", qmon().stdout.partition("Commands:")[2], re.MULTILINE)
     assert {"age", "jobs", "chain", "demo"} <= set(commands)
     for command in commands:
-        assert f"Example: qmon {command}" in " ".join(qmon(command, "--help").stdout.split())
+        assert f"Example: qmon {command}" in " ".join(
+            CliRunner().invoke(app, [command, "--help"]).stdout.split()
+        )

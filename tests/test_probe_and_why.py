@@ -112,6 +112,7 @@ def test_why_names_a_missing_worker_and_then_a_dead_one(cluster):
     worker.kill()
     start_worker(cluster)
     wait_until_equal(lambda: why(cluster, "default")[0], "dead_worker")
+    assert "qmon recover" in cluster.qmon("why", "default").stdout
     assert f"pid {worker.pid}" in why(cluster, "default")[1]
 
 

@@ -1,4 +1,4 @@
-"""Looks into Redis and RabbitMQ without changing anything. Client libraries load only when asked for."""
+"""Redis and RabbitMQ. Inspectors only look, and depots repair. Client libraries load only when asked for."""
 
 from ..errors import MissingExtra, suggest
 from .inspector import Inspector

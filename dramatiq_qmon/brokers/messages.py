@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from dramatiq import get_encoder
 
 from ..durations import from_milliseconds
 from ..lifecycle.stamp import due_time, read_stamp, stand_in_stamp
@@ -46,3 +47,8 @@ def sight(message_id: str, body: bytes | None, *, delayed: bool) -> Sighting:
     elif ready_at is None and not delayed and not any(name in options for name in _BUILT_EARLIER):
         ready_at = from_milliseconds(message.message_timestamp) or None
     return Sighting(message_id, delayed, job_id, stamp.delivery_id, ready_at)
+
+
+def encoder_name() -> str:
+    """How this process spells messages. A worker cannot read what another encoder wrote."""
+    return storable_name(type(get_encoder()).__name__)

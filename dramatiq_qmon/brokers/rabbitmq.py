@@ -99,9 +99,16 @@ class RabbitmqInspector(Inspector):
             if error.reply_code != _NOT_FOUND or "no queue" not in error.reply_text:
                 # Such as a queue whose node is down: its messages still exist.
                 raise
+            forget_closed_channel(self._connection)
             self._absent_until[name] = time.monotonic() + _ASK_AGAIN_SECONDS
             return None
         if self._absent_until.pop(name, None):
             for suffix in ".DQ", ".XQ":
                 self._absent_until.pop(name + suffix, None)
         return found
+
+
+def forget_closed_channel(connection: Any) -> None:
+    """Pika 1.5 raises a channel's closing a second time, when its connection next handles events."""
+    with suppress(ChannelClosedByBroker):
+        connection.process_data_events()

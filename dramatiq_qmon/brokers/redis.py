@@ -30,7 +30,7 @@ _LARGEST_BODY = 256 * 1024
 #: Discovery walks the keys a few steps a sample, and rests between walks that took more than one.
 _SCAN_STEPS, _SCAN_STEP_KEYS, _SCAN_REST_SECONDS = 5, 1000, 30
 
-_ACKS = re.compile(r"__acks__\.([^.]+)\.(.+)", re.DOTALL)
+ACKS = re.compile(r"__acks__\.([^.]+)\.(.+)", re.DOTALL)
 
 
 class RedisInspector(Inspector):
@@ -71,12 +71,12 @@ class RedisInspector(Inspector):
     def _discover(self) -> None:
         if time.monotonic() < self._scan_due:
             return
-        pattern = re.sub(r"[][*?\\]", r"\\\g<0>", self._prefix) + "*"
+        pattern = key_pattern(self._prefix)
         resumed = self._cursor != 0
         for _ in range(_SCAN_STEPS):
             self._cursor, keys = self._client.scan(self._cursor, match=pattern, count=_SCAN_STEP_KEYS)
-            for name in (_text(key).removeprefix(self._prefix) for key in keys):
-                if acks := _ACKS.fullmatch(name):
+            for name in (as_text(key).removeprefix(self._prefix) for key in keys):
+                if acks := ACKS.fullmatch(name):
                     self.expect(q_name(acks[2]), acks[1])
                 # A colon means that the key is of another namespace, whose name starts with ours.
                 elif name.endswith(".msgs") and ":" not in name and storable_name(name) == name:
@@ -90,7 +90,8 @@ class RedisInspector(Inspector):
     def _read_clients(self, witnesses: Collection[str]) -> dict[str, int]:
         key = f"{self._prefix}__heartbeats__"
         clients = {
-            _text(name): seen for name, seen in self._client.zrange(key, -_MOST_CLIENTS, -1, withscores=True)
+            as_text(name): seen
+            for name, seen in self._client.zrange(key, -_MOST_CLIENTS, -1, withscores=True)
         }
         others = list(set(witnesses).union(*self._takers.values()) - clients.keys())
         pipeline = self._client.pipeline(transaction=False)
@@ -120,15 +121,15 @@ class RedisInspector(Inspector):
             for client_id in list(self._takers.get(name, ())):
                 count, delayed_count, ids = islice(answers, 3)
                 listed += count
-                queue.taken[client_id] = set(map(_text, ids))
+                queue.taken[client_id] = set(map(as_text, ids))
                 queue.taken_delayed[client_id] = delayed_count
                 if not count and not delayed_count and client_id not in clients:
                     self._takers[name].remove(client_id)
             some_taken = [message_id for ids in queue.taken.values() for message_id in sorted(ids)[:_HEAD]]
             queue.all_sighted = len(head) + len(some_taken) == listed
             queue.has_stray_bodies = bodies > listed
-            wanted += [(name, False, message_id) for message_id in (*map(_text, head), *some_taken)]
-            wanted += [(name, True, _text(message_id)) for message_id in delayed_head]
+            wanted += [(name, False, message_id) for message_id in (*map(as_text, head), *some_taken)]
+            wanted += [(name, True, as_text(message_id)) for message_id in delayed_head]
         return wanted
 
     def _sight(self, queues: dict[str, QueueSample], wanted: list[tuple[str, bool, str]]) -> None:
@@ -161,5 +162,9 @@ class RedisInspector(Inspector):
         return f"{self._prefix}{queue_name}{'.DQ' * delayed}.msgs"
 
 
-def _text(value: bytes | str) -> str:
+def as_text(value: bytes | str) -> str:
     return value if isinstance(value, str) else value.decode(errors="replace")
+
+
+def key_pattern(prefix: str) -> str:
+    return re.sub(r"[][*?\\]", r"\\\g<0>", prefix) + "*"

@@ -1,11 +1,12 @@
 """A Dramatiq broker from a URL, for the commands that have to write."""
 
-from collections.abc import Iterable
-
 from dramatiq import Broker
 
+from .address import RABBITMQ, REDIS, address_of
+from .depot import Depot
 
-def broker_for_sending(url: str, redis_namespace: str, queue_names: Iterable[str]) -> Broker:
+
+def broker_for_sending(url: str, redis_namespace: str) -> Broker:
     """The URL is one that `open_inspector` has accepted."""
     if not url.strip().startswith("amqp"):
         from dramatiq.brokers.redis import RedisBroker
@@ -17,7 +18,17 @@ def broker_for_sending(url: str, redis_namespace: str, queue_names: Iterable[str
         )
     from dramatiq.brokers.rabbitmq import RabbitmqBroker
 
-    broker = RabbitmqBroker(url=url.strip(), middleware=[])
-    # Taken as declared, since declaring a priority or quorum queue without its arguments is refused.
-    broker.queues.update(queue_names)
-    return broker
+    return RabbitmqBroker(url=url.strip(), middleware=[])
+
+
+def open_depot(broker: Broker) -> Depot:
+    kind = address_of(broker).kind
+    if kind == REDIS:
+        from .redis_depot import RedisDepot
+
+        return RedisDepot(broker)
+    if kind == RABBITMQ:
+        from .rabbitmq_depot import RabbitmqDepot
+
+        return RabbitmqDepot(broker)
+    return Depot(broker)

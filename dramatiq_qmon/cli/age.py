@@ -1,7 +1,6 @@
 """`qmon age`"""
 
 import json
-import sys
 from collections.abc import Sequence
 
 import typer
@@ -11,12 +10,12 @@ from rich.text import Text
 from ..durations import format_duration
 from ..errors import QmonError
 from ..operations.ages import QueueState
+from ..operations.reports.queues import Queue, describe_queue
 from ..settings import Settings
-from ..text import printable
-from .options import CANNOT_ANSWER, AsJson, observe, opened, with_settings
-from .output import console, left, print_json, right, table, text
+from .options import CANNOT_ANSWER, AsJson, administering, with_settings
+from .output import console, left, print_json, remark, right, table, text
 
-_VERDICT_STYLES = {"healthy": "green", "late": "bold red", "unknown": "yellow"}
+VERDICT_STYLES = {"healthy": "green", "late": "bold red", "unknown": "yellow"}
 
 
 @with_settings
@@ -27,14 +26,14 @@ def age(settings: Settings, as_json: AsJson = False) -> None:
 
     Example: qmon age --broker redis://localhost:6379/0
     """
-    with opened(settings) as repository:
-        snapshot = observe(repository, settings)
+    with administering(settings) as admin:
+        snapshot = admin.snapshot()
     queues = snapshot.queues
     # Without the database there is an answer only if the broker alone shows a queue to be late.
     if (problem := snapshot.sources["database"]) and not any(queue.is_late for queue in queues):
         raise QmonError(problem)
     if as_json:
-        print_json([_as_json(queue) for queue in queues])
+        print_json([describe_queue(queue) for queue in queues])
     elif queues:
         console().print(age_table(queues))
         if not any(queue.pool.severity == "page" for queue in queues):
@@ -44,7 +43,7 @@ def age(settings: Settings, as_json: AsJson = False) -> None:
         print("No queues yet. They appear when a worker starts or a job is sent.")
     problems = [*filter(None, snapshot.sources.values()), *(snapshot.misconfigured or {}).values()]
     for problem in problems:
-        print(f"qmon: {printable(problem)}", file=sys.stderr)
+        remark(f"qmon: {problem}")
     if any(queue.is_late for queue in queues):
         raise typer.Exit(1)
     if problems or any(queue.age is None for queue in queues):
@@ -57,49 +56,16 @@ def _paging_values(queue: QueueState) -> dict[str, object]:
 
 def age_table(queues: Sequence[QueueState]) -> Table:
     columns = [left("Queue"), left("Pool"), right("Age"), right("Threshold"), left("Verdict")]
-    return table([*columns, right("Waiting"), right("Busy threads")], map(_row, queues))
+    return table([*columns, right("Waiting"), right("Busy threads")], map(_row, map(describe_queue, queues)))
 
 
-def _row(queue: QueueState) -> list[Text]:
-    age = (
-        None
-        if queue.age is None
-        else ("" if queue.age_exact else ">= ") + format_duration(round(queue.age, 1))
-    )
-    threads = None
-    if queue.busy_threads is not None:
-        total = queue.busy_threads + (queue.idle_threads or 0)
-        threads = f"{queue.busy_threads} of {total}" if total else "no workers"
+def _row(queue: Queue) -> list[Text]:
     return [
-        text(queue.name),
-        text(queue.pool.name),
-        text(age),
-        text(format_duration(queue.pool.threshold)),
-        text(_verdict(queue), _VERDICT_STYLES[_verdict(queue)]),
+        text(queue.queue_name),
+        text(queue.pool),
+        text(queue.age_in_words),
+        text(format_duration(queue.threshold_seconds)),
+        text(queue.verdict, VERDICT_STYLES[queue.verdict]),
         text(queue.waiting),
-        text(threads),
+        text(queue.threads_in_words),
     ]
-
-
-def _verdict(queue: QueueState) -> str:
-    return "unknown" if queue.age is None else "late" if queue.is_late else "healthy"
-
-
-def _as_json(queue: QueueState) -> dict[str, object]:
-    return {
-        "queue_name": queue.name,
-        "pool": queue.pool.name,
-        "age_seconds": queue.age,
-        "age_exact": queue.age_exact,
-        "threshold_seconds": queue.pool.threshold,
-        "severity": queue.pool.severity,
-        "verdict": _verdict(queue),
-        "waiting": queue.waiting,
-        "delayed": queue.delayed,
-        "running": queue.running,
-        "dead": queue.dead,
-        "untracked": queue.untracked,
-        "stuck": queue.stuck,
-        "busy_threads": queue.busy_threads,
-        "idle_threads": queue.idle_threads,
-    }

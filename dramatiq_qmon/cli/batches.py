@@ -11,10 +11,8 @@ from rich.table import Table
 
 from ..durations import format_duration
 from ..errors import QmonError
-from ..operations.batches import list_batches
 from ..settings import Settings
-from ..storage import Repository
-from .options import AsJson, opened, with_settings
+from .options import AsJson, administering, with_settings
 from .output import console, left, print_json, right, text
 
 _FRAME_SECONDS = 0.5
@@ -25,7 +23,7 @@ _STYLES = {"finished": "green", "interrupted": "red"}
 def batches(
     settings: Settings,
     batch_id: Annotated[
-        str, typer.Argument(metavar="[BATCH_ID]", help="Only this one. Its start is enough.")
+        str, typer.Argument(metavar="BATCH_ID", help="Only this one. Its start is enough.")
     ] = "",
     watch: Annotated[
         bool, typer.Option("--watch", help="Keep the bars live until nothing is pending.")
@@ -38,24 +36,19 @@ def batches(
     Example: qmon batches --watch
     """
     output = console()
-    with opened(settings) as repository:
-        found = _read(repository, batch_id, limit)
+    with administering(settings) as admin:
+        found = admin.batches(batch_id, limit=limit)
         if batch_id and not found:
             raise QmonError(f"no batch has an id that starts with {batch_id!r}")
         with Live(console=console(quiet=as_json), auto_refresh=False, transient=True) as live:
             while watch and any(map(_is_under_way, found)):
                 live.update(_table(found), refresh=True)
                 time.sleep(_FRAME_SECONDS)
-                found = _read(repository, batch_id, limit)
+                found = admin.batches(batch_id, limit=limit)
     if as_json:
         print_json(found)
     else:
         output.print(_table(found) if found else "No batches yet.")
-
-
-def _read(repository: Repository, prefix: str, limit: int) -> list[dict[str, Any]]:
-    now = repository.now()
-    return [batch.to_json(now) for batch in list_batches(repository) if batch.id.startswith(prefix)][:limit]
 
 
 def _is_under_way(batch: dict[str, Any]) -> bool:

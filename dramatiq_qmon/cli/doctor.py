@@ -1,15 +1,14 @@
 """`qmon doctor`"""
 
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
 from rich.table import Table
 
-from ..operations.doctor import examine
+from ..operations.doctor import Finding, examine
 from ..recording.journal.checkup import examine_journals
 from ..settings import Settings
-from .options import AsJson, observe, opened, span_flag, with_settings
+from .options import AsJson, administering, span_flag, with_settings
 from .output import console, left, print_json, text
 
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
@@ -30,21 +29,23 @@ def doctor(
     Example: qmon doctor --broker redis://localhost:6379/0
     """
     seconds = span_flag(consumer_timeout, "--consumer-timeout") or 0
-    with opened(settings) as repository:
+    with administering(settings) as admin:
         findings = [
-            *examine(repository, settings, observe(repository, settings), seconds),
-            *examine_journals(settings, repository),
+            *examine(admin.repository, settings, admin.snapshot(), seconds),
+            *examine_journals(settings, admin.repository),
         ]
     if as_json:
-        print_json([asdict(finding) for finding in findings])
+        print_json(findings)
     else:
-        report = Table.grid(left("", no_wrap=True), left("", no_wrap=True), left(""), padding=(0, 2))
-        for finding in findings:
-            report.add_row(
-                text(finding.level, _STYLES[finding.level]), text(finding.check), text(finding.found)
-            )
-            if finding.fix:
-                report.add_row("", "", text(finding.fix, "bold"))
-        console().print(report)
+        console().print(findings_table(findings))
     if any(finding.level == "problem" for finding in findings):
         raise typer.Exit(1)
+
+
+def findings_table(findings: list[Finding]) -> Table:
+    report = Table.grid(left("", no_wrap=True), left("", no_wrap=True), left(""), padding=(0, 2))
+    for finding in findings:
+        report.add_row(text(finding.level, _STYLES[finding.level]), text(finding.check), text(finding.found))
+        if finding.fix:
+            report.add_row("", "", text(finding.fix, "bold"))
+    return report

@@ -1,52 +1,67 @@
 """`qmon jobs`"""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 import typer
-from rich.table import Column
+from rich.console import Console
+from rich.table import Column, Table
 
 from ..lifecycle.attempt import Attempt
-from ..operations.jobs import STATUSES, list_attempts
+from ..operations.reports.finding import MOST_ROWS, SORTS, Page
 from ..settings import Settings
-from ..text import parse_choice, parse_names
-from .chain import status_text
-from .options import AsJson, opened, with_settings
-from .output import console, left, local_time, print_json, right, span, table, text
+from .filters import among, with_filters
+from .options import AsJson, administering, with_settings
+from .output import console, left, local_time, print_json, remark, right, span, status_text, table, text
 
-MOST_ROWS = 100_000
 #: Below this, each attempt takes two lines, so that its job id stays whole and can be copied.
 _WIDE_TERMINAL = 130
 
 
 @with_settings
+@with_filters
 def jobs(
     settings: Settings,
-    status: Annotated[
-        list[str] | None, typer.Option(metavar="STATUS", help=f"Only these: {', '.join(STATUSES)}.")
-    ] = None,
+    filters: dict[str, Any],
+    sort: Annotated[
+        str, typer.Option(metavar="BY", help=f"One of {', '.join(SORTS)}.", autocompletion=among(*SORTS))
+    ] = "time",
+    reverse: Annotated[bool, typer.Option("--reverse", help="The oldest or smallest first.")] = False,
     limit: Annotated[int, typer.Option(min=1, max=MOST_ROWS, metavar="N", help="At most this many.")] = 50,
+    cursor: Annotated[str | None, typer.Option(metavar="TEXT", help="Continue where a page ended.")] = None,
+    thorough: Annotated[
+        bool, typer.Option("--thorough", help="Look through all history, however long that takes.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """List attempts, the most recently changed first.
 
-    Example: qmon jobs --status failed --limit 10
+    Example: qmon jobs --status failed --actor charge_card --since 2h
     """
-    try:
-        statuses = [parse_choice(*STATUSES)(name) for names in status or () for name in parse_names(names)]
-    except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint="--status") from None
-    with opened(settings) as repository:
-        attempts = list_attempts(repository, statuses=statuses or STATUSES, limit=limit)
+    with administering(settings) as admin:
+        page = admin.jobs(
+            sort=sort, reverse=reverse, limit=limit, cursor=cursor, thorough=thorough, **filters
+        )
     if as_json:
-        print_json([attempt.to_json() for attempt in attempts])
-    elif attempts:
-        _print_table(attempts)
+        print_json(page.attempts)
+    elif page.attempts:
+        (output := console()).print(jobs_table(page.attempts, output))
     else:
-        print("No attempts match." if statuses else "No attempts yet.")
+        print("No attempts match." if filters or cursor else "No attempts yet.")
+    _say_what_is_left(page)
 
 
-def _print_table(attempts: list[Attempt]) -> None:
-    output = console()
+def _say_what_is_left(page: Page) -> None:
+    if page.looked_as_far_as:
+        edge = local_time(page.looked_as_far_as)
+        remark(
+            f"This has no index, so it looked only as far back as {edge}. To look everywhere, add --thorough."
+        )
+    if page.next_cursor:
+        remark(f"For the next page, add: --cursor {page.next_cursor}")
+
+
+def jobs_table(attempts: Sequence[Attempt], output: Console) -> Table:
     wide = output.width >= _WIDE_TERMINAL
     rows = []
     for attempt in attempts:
@@ -61,4 +76,4 @@ def _print_table(attempts: list[Attempt]) -> None:
     job_column = Column("Job", overflow="fold", min_width=min(36, max(len(a.job_id) for a in attempts)))
     middle = [left("Name"), left("Queue")] if wide else []
     columns = [left("Time"), job_column, *middle, left("Status"), right("Try"), right("Wait"), right("Ran")]
-    output.print(table([*columns, left("Error")] if wide else columns, rows))
+    return table([*columns, left("Error")] if wide else columns, rows)

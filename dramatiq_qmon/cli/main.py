@@ -5,18 +5,27 @@ from typing import NoReturn
 
 import typer
 
+from .actions import actions
 from .age import age
 from .batches import batches
 from .chain import chain
 from .config import config
 from .demo.command import demo
 from .doctor import doctor
+from .errors import errors
+from .export import export
+from .health import health
 from .jobs import jobs
 from .migrate import migrate
 from .options import run_app
 from .probe import probe
+from .repairs import cancel, prune, recover, replay
+from .stats import stats
+from .stuck import stuck
+from .top.command import top
 from .why import why
 from .work import CONTEXT, work
+from .workers import workers
 
 app = typer.Typer(
     help="Watch Dramatiq's queues and jobs. To see it work, run: qmon demo",
@@ -24,7 +33,9 @@ app = typer.Typer(
     # Tracebacks with local variables would show passwords.
     pretty_exceptions_enable=False,
 )
-for command in age, why, jobs, chain, batches, probe, doctor, demo, config, migrate:
+_LOOKING = top, age, why, health, jobs, chain, errors, stats, workers, batches, export
+_REPAIRING = replay, cancel, stuck, recover, prune, actions
+for command in *_LOOKING, *_REPAIRING, probe, doctor, demo, config, migrate:
     app.command()(command)
 app.command(context_settings=CONTEXT)(work)
 

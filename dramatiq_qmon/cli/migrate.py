@@ -2,7 +2,7 @@
 
 from ..settings import Settings
 from ..text import printable
-from .options import opened, with_settings
+from .options import administering, with_settings
 
 
 @with_settings
@@ -11,6 +11,6 @@ def migrate(settings: Settings) -> None:
 
     Example: qmon migrate --database postgresql://owner@localhost/app
     """
-    with opened(settings) as repository:
-        repository.migrate()
-        print(f"The schema of {printable(repository.address or 'the repository')} is up to date.")
+    with administering(settings) as admin:
+        admin.repository.migrate()
+        print(f"The schema of {printable(admin.repository.address or 'the repository')} is up to date.")

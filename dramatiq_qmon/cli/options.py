@@ -2,29 +2,29 @@
 
 import inspect
 import os
+import socket
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 
+from ..admin import Admin
+from ..brokers.application import import_application
 from ..durations import parse_duration
-from ..errors import QmonError, RepositoryUnavailable, suggest
-from ..operations.ages import Observer, QueueState, Snapshot
+from ..errors import InvalidInput, QmonError, RepositoryUnavailable
 from ..operations.clock import Clock
 from ..recording.adoption import Adopter
 from ..recording.journal.folder import folder_for
 from ..settings import Settings, load_settings
-from ..storage import Repository
 from ..text import printable
 
 #: Exit status 1 is kept for a report that found something wrong.
 CANNOT_ANSWER = 2
 _ADOPTION_SECONDS = 2
-_PATIENCE_SECONDS = 10
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -39,7 +39,9 @@ def _settings_from_flags(
     ] = None,
     broker: Annotated[
         str | None,
-        typer.Option(metavar="URL", help="Redis or RabbitMQ, to check ages. Default: QMON_BROKER_URL."),
+        typer.Option(
+            metavar="URL", help="Redis or RabbitMQ, for ages and repairs. Default: QMON_BROKER_URL."
+        ),
     ] = None,
     redis_namespace: Annotated[
         str | None, typer.Option(metavar="NAME", help="Default: QMON_REDIS_NAMESPACE, or dramatiq.")
@@ -58,49 +60,48 @@ def _settings_from_flags(
     return load_settings(given, as_flags=True, config=config)
 
 
-def with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags above, and pass it the result as its first argument."""
-    flags = inspect.signature(_settings_from_flags).parameters
-    own = list(inspect.signature(command).parameters.values())[1:]
+Command = Callable[..., None]
 
-    @wraps(command)
-    def run(**values: Any) -> None:
-        command(_settings_from_flags(**{name: values.pop(name) for name in flags}), **values)
 
-    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *flags.values())]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+def flags_of(function: Callable[..., object]) -> list[inspect.Parameter]:
+    return list(inspect.signature(function).parameters.values())
+
+
+def with_flags(
+    name: str, flags: list[inspect.Parameter], gather: Callable[..., object]
+) -> Callable[[Command], Command]:
+    """A decorator that gives a command these flags, and passes what `gather` makes of them as `name`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**values: Any) -> None:
+            gathered = gather(**{flag.name: values.pop(flag.name) for flag in flags})
+            command(**values, **{name: gathered})
+
+        own = [parameter for parameter in flags_of(command) if parameter.name != name]
+        parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *flags)]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+with_settings = with_flags("settings", flags_of(_settings_from_flags), _settings_from_flags)
 
 
 @contextmanager
-def opened(settings: Settings) -> Iterator[Repository]:
-    """It is not closed, since that would wait for a database that hangs. The command's exit does it."""
-    repository = settings.open_repository()
+def administering(settings: Settings, app: str | None = None) -> Iterator[Admin]:
+    """The repository is not closed, since that would wait for a database that hangs. The exit does it."""
+    repository, broker = settings.open_repository(), import_application(app) if app else None
     # What a dead process left on this host belongs in the report, if this user may write it.
     with suppress(QmonError):
         Adopter(folder_for(settings, repository), repository, Clock()).run_if_due(_ADOPTION_SECONDS)
     try:
-        yield repository
+        with closing(Admin.on(settings, repository, lambda: broker)) as admin:
+            yield admin
     except RepositoryUnavailable as error:
         raise RepositoryUnavailable(settings.explain(error)) from None
-
-
-def observe(repository: Repository, settings: Settings) -> Snapshot:
-    inspector = settings.open_inspector()
-    snapshot = Observer(repository, settings, inspector, seconds=_PATIENCE_SECONDS).observe_settled()
-    if inspector is not None and not snapshot.sources["broker"]:
-        inspector.close()
-    return snapshot
-
-
-def find_queue(snapshot: Snapshot, name: str) -> QueueState:
-    known = {queue.name: queue for queue in snapshot.queues}
-    if name not in known:
-        raise QmonError(
-            f"no queue is named {name!r}; {suggest(name, known) if known else 'there are none yet'}"
-        )
-    return known[name]
 
 
 def span_flag(written: str | None, flag: str) -> float | None:
@@ -110,12 +111,28 @@ def span_flag(written: str | None, flag: str) -> float | None:
         raise typer.BadParameter(str(error), param_hint=flag) from None
 
 
+@contextmanager
+def listening(address: str) -> Iterator[tuple[socket.AddressFamily, tuple[str, int]]]:
+    """Yields what to bind to, and explains a failure to."""
+    host, _, port = address.strip().rpartition(":")
+    if not port.isdecimal() or int(port) > 65535 or not host:
+        raise QmonError(
+            f"--listen takes HOST:PORT, such as 127.0.0.1:19191 or 0.0.0.0:19191, not {address!r}"
+        )
+    try:
+        yield socket.AF_INET6 if ":" in host else socket.AF_INET, (host.strip("[]"), int(port))
+    except OSError as error:
+        raise QmonError(f"cannot listen on {address}: {error.strerror}") from None
+
+
 def run_app(app: typer.Typer, name: str) -> NoReturn:
     try:
         status = app(prog_name=name, standalone_mode=False)
         sys.stdout.flush()
     except (QmonError, typer.TyperException) as error:
         message = getattr(error, "format_message", error.__str__)()
+        if isinstance(error, InvalidInput):
+            message = f"--{error.field.replace('_', '-')}: {error.problem}"
         print(f"{name}: {printable(message)}", file=sys.stderr)
         status = CANNOT_ANSWER
     except BrokenPipeError:

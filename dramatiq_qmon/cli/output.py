@@ -2,19 +2,23 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 from rich.console import Console
+from rich.progress import BarColumn, Progress, TimeRemainingColumn
 from rich.table import Column, Table
 from rich.text import Text
 
 from ..durations import format_duration
-from ..text import printable
+from ..lifecycle.attempt import Attempt
+from ..text import json_of, printable
 
 UNKNOWN = "-"
+STATUS_STYLES = {"completed": "green", "failed": "red", "timeout": "red", "processing": "cyan"}
 #: Piped output is never wrapped or cut.
-_UNLIMITED_WIDTH = 10_000
+_UNLIMITED_WIDTH = 100_000
 
 
 def console(*, quiet: bool = False) -> Console:
@@ -23,11 +27,37 @@ def console(*, quiet: bool = False) -> Console:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(json_of(value), indent=2))
+
+
+def remark(words: str, end: str = "\n") -> None:
+    """On standard error, so that it never mixes with a report."""
+    sys.stdout.flush()
+    print(printable(words), end=end, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar(title: str, *, hidden: bool = False) -> Iterator[Callable[[float, str], None]]:
+    """Yields a function that takes the share that is done, and the same in words. Only a terminal sees it."""
+    columns = title, BarColumn(), "{task.description}", TimeRemainingColumn()
+    with Progress(
+        *columns,
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        disable=hidden or not sys.stderr.isatty(),
+    ) as progress:
+        task = progress.add_task("", total=1)
+        yield lambda share, words: progress.update(task, completed=share, description=words)
 
 
 def text(value: object, style: str = "") -> Text:
     return Text(UNKNOWN if value is None else printable(str(value)), style=style)
+
+
+def status_text(attempt: Attempt) -> Text:
+    marks = [word for word, applies in (("inferred", attempt.inferred), ("dead", attempt.dead)) if applies]
+    return text(", ".join([attempt.status, *marks]), STATUS_STYLES.get(attempt.status, ""))
 
 
 def table(columns: Iterable[Column], rows: Iterable[Iterable[Text]]) -> Table:

@@ -1,12 +1,13 @@
 """An attempt as users see it."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self, cast
 
 from ..durations import to_datetime
 from ..ids import format_id
+from ..text import json_of
 from .records import Details
 from .rows import Row, Status
 
@@ -44,10 +45,18 @@ class Attempt:
     exception_message: str | None
     traceback: str | None
     arguments: dict[str, Any] | None
+    raised_in: str | None
+    error_group: str | None
+    #: The broker handed the job out again while this attempt had it.
+    superseded: bool
+    cancel_requested: bool
 
     @classmethod
     def from_row(cls, row: Row, details: Details | None) -> Self:
         details = details or Details()
+        duration = row.duration_us
+        if row.resolved_at is not None and row.started_at is not None:
+            duration = max(0, row.resolved_at - row.started_at)
         return cls(
             id=format_id(row.attempt_id),
             job_id=row.job_id,
@@ -65,10 +74,10 @@ class Attempt:
             releases=row.releases,
             enqueued_at=to_datetime(row.enqueued_at),
             ready_at=None if row.repeated else to_datetime(row.ready_at),
-            started_at=to_datetime(row.started_at),
+            started_at=None if row.verdict == "cancelled" else to_datetime(row.started_at),
             finished_at=None if row.inferred else to_datetime(row.finished_at),
             wait_ms=_milliseconds(row.wait_us),
-            duration_ms=_milliseconds(row.duration_us),
+            duration_ms=_milliseconds(duration),
             cpu_ms=_milliseconds(row.cpu_us),
             peak_rss_bytes=row.peak_rss_bytes,
             peak_rss_growth_bytes=row.peak_rss_growth_bytes,
@@ -78,15 +87,15 @@ class Attempt:
             exception_message=details.exception_message,
             traceback=details.traceback,
             arguments=None if details.arguments is None else json.loads(details.arguments),
+            raised_in=row.raised_in,
+            error_group=row.error_group,
+            superseded=row.superseded,
+            cancel_requested=row.cancel_requested_at is not None or row.verdict == "cancelled",
         )
 
     def to_json(self) -> dict[str, Any]:
         """The same fields as JSON values, with times in ISO 8601."""
-        values = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return {
-            name: value.isoformat(timespec="microseconds") if isinstance(value, datetime) else value
-            for name, value in values
-        }
+        return cast(dict[str, Any], json_of(self))
 
 
 def _milliseconds(microseconds: int | None) -> float | None:

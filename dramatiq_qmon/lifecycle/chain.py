@@ -11,9 +11,16 @@ def derive(rows: list[Row]) -> None:
     redeliveries = _find_redeliveries(ordered)
     for row in ordered:
         row.status = _status(row, redeliveries.get(row.id))
-        row.place = _place(row) if row.status == "queued" else 0
+        row.place = _place(row) if row.run_id is None and not row.vanished else 0
         row.changed_at = (
-            row.finished_at or row.started_at or row.missing_since or row.enqueued_at or row.ready_at or 0
+            row.finished_at
+            or row.resolved_at
+            or row.started_at
+            or row.missing_since
+            or row.cancel_requested_at
+            or row.enqueued_at
+            or row.ready_at
+            or 0
         )
     _number(ordered, redeliveries)
     _link(ordered)
@@ -67,8 +74,12 @@ def _ended_before(earlier: Row, later: Row) -> bool:
 def _status(row: Row, redelivery: Row | None) -> str:
     if row.verdict is None:
         if row.run_id is None:
-            return "cancelled" if row.vanished else "queued"
-        return "processing" if row.is_open and row.silent_since is None else "timeout"
+            return "cancelled" if row.vanished or row.withdrawn else "queued"
+        return (
+            "processing"
+            if row.is_open and row.silent_since is None and row.resolved_at is None
+            else "timeout"
+        )
     if row.verdict == "released" and redelivery is not None and not _ended_before(row, redelivery):
         # A release is no outcome, so the inference that the redelivery caused still stands.
         return "timeout"

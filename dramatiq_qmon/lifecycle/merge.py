@@ -1,5 +1,6 @@
 """Copies each record's facts onto the one row they belong to. Order and repeats make no difference."""
 
+from ..ids import format_id, id_of
 from .records import (
     Delivery,
     Details,
@@ -7,12 +8,14 @@ from .records import (
     Finished,
     JobRecord,
     Promoted,
+    Resolved,
     Run,
     Silenced,
     Sought,
     Started,
+    Withdrawn,
 )
-from .rows import Row
+from .rows import FAILURES, Row
 
 #: New long texts by row id. None removes them.
 DetailChanges = dict[int, Details | None]
@@ -30,6 +33,10 @@ def merge(rows: list[Row], record: JobRecord, details: DetailChanges) -> None:
         _merge_promotion(rows, record)
     elif isinstance(record, Silenced):
         _merge_silence(rows, record)
+    elif isinstance(record, Resolved):
+        _merge_resolution(rows, record)
+    elif isinstance(record, Withdrawn):
+        _merge_withdrawal(rows, record)
     else:
         _merge_search(rows, record)
 
@@ -89,7 +96,13 @@ def _merge_finish(rows: list[Row], record: Finished, details: DetailChanges) -> 
     row.peak_rss_bytes = outcome.peak_rss_bytes
     row.peak_rss_growth_bytes = outcome.peak_rss_growth_bytes
     row.exception_class = outcome.exception_class
-    row.silent_since = row.missing_since = row.broker_message_id = None
+    if outcome.verdict in FAILURES:
+        row.raised_in = outcome.raised_in
+        row.error_group = format_id(id_of(outcome.exception_class, outcome.raised_in))[-8:]
+    if not outcome.rejected:
+        # Only a dead letter is still there to be asked for.
+        row.broker_message_id = None
+    row.silent_since = row.missing_since = row.resolved_at = None
     row.vanished = False
     set_details(row, record.details, details)
     if record.retry is not None:
@@ -100,6 +113,19 @@ def _merge_silence(rows: list[Row], record: Silenced) -> None:
     for row in rows:
         if row.run_id == record.run_id and row.verdict is None:
             row.silent_since = record.last_seen_at
+
+
+def _merge_resolution(rows: list[Row], record: Resolved) -> None:
+    for row in rows:
+        if row.run_id == record.run_id and row.verdict is None:
+            row.resolved_at = min(record.at, row.resolved_at or record.at)
+
+
+def _merge_withdrawal(rows: list[Row], record: Withdrawn) -> None:
+    for row in rows:
+        if row.delivery_id == record.delivery_id and row.run_id is None:
+            row.cancel_requested_at = min(record.at, row.cancel_requested_at or record.at)
+            row.withdrawn |= record.confirmed
 
 
 def _merge_search(rows: list[Row], record: Sought) -> None:

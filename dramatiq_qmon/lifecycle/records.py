@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-Verdict = Literal["completed", "failed", "timeout", "skipped", "released"]
+Verdict = Literal["completed", "failed", "timeout", "skipped", "released", "cancelled"]
 
 
 class Delivery(Struct, array_like=True, gc=False):
@@ -64,6 +64,8 @@ class Outcome(Struct, array_like=True, gc=False):
     peak_rss_bytes: int | None = None
     peak_rss_growth_bytes: int | None = None
     exception_class: str | None = None
+    #: The innermost line of the application's own code, as `shop/tasks.py:42 in charge`.
+    raised_in: str | None = None
 
 
 class Details(Struct, array_like=True, gc=False):
@@ -71,10 +73,12 @@ class Details(Struct, array_like=True, gc=False):
 
     #: JSON: an object with `args` and `kwargs`.
     arguments: str | None = None
-    #: Nothing in `arguments` was masked, cut or converted.
+    #: Nothing in `arguments` or the message's options was masked, cut or converted.
     arguments_whole: bool = False
     exception_message: str | None = None
     traceback: str | None = None
+    #: JSON: the options that the sender gave, which a replay needs. Only kept when they are whole.
+    options: str | None = None
 
 
 class Enqueued(Struct, array_like=True, gc=False, tag=1):
@@ -144,9 +148,27 @@ class BatchSent(Struct, array_like=True, gc=False, tag=7):
     interrupted: bool = False
 
 
-JobRecord = Enqueued | Started | Finished | Silenced | Promoted | Sought
+class Resolved(Struct, array_like=True, gc=False, tag=8):
+    """An operator gave up on a stuck run."""
+
+    job_id: str
+    run_id: int
+    at: int
+
+
+class Withdrawn(Struct, array_like=True, gc=False, tag=9):
+    """An operator asked workers to drop a message that has not started."""
+
+    job_id: str
+    delivery_id: int
+    at: int
+    #: Every worker knows of the request.
+    confirmed: bool
+
+
+JobRecord = Enqueued | Started | Finished | Silenced | Promoted | Sought | Resolved | Withdrawn
 Record = JobRecord | BatchSent
-_FINDINGS = (Silenced, Sought)
+_FINDINGS = (Silenced, Sought, Resolved, Withdrawn)
 _WITH_DELIVERY = (Enqueued, Started, Finished, Promoted)
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..durations import SECOND
 from .rows import Row
@@ -24,13 +25,33 @@ UNMERGED = 0
 BUCKET_GROWTH = 1.08
 _PER_LOG = 1 / math.log(BUCKET_GROWTH)
 
+#: For one subject and period. The rest share a group, so that made-up classes cannot fill the store.
+MOST_ERROR_GROUPS = 200
+OTHER_ERRORS = "other"
+
 
 class Subject(NamedTuple):
-    """An actor on a queue, or a host. What does not apply is empty."""
+    """An actor on a queue, or a host on a queue. The one that does not apply is empty."""
 
     queue_name: str
     actor_name: str
     host: str
+
+
+class Errors(Struct, array_like=True):
+    """The failures of one error group."""
+
+    count: int
+    first_at: int
+    last_at: int
+    exception_class: str | None
+    raised_in: str | None
+    #: The job that failed last.
+    job_id: str
+
+    def plus(self, other: "Errors") -> "Errors":
+        latest = other if other.last_at > self.last_at else self
+        return replace(latest, count=self.count + other.count, first_at=min(self.first_at, other.first_at))
 
 
 class Figures(Struct, array_like=True):
@@ -41,6 +62,9 @@ class Figures(Struct, array_like=True):
     durations: dict[int, int] = {}
     duration_us: int = 0
     cpu_us: int = 0
+    #: How many attempts `cpu_us` is from.
+    cpu_count: int = 0
+    errors: dict[str, Errors] = {}
 
     def add(self, other: "Figures") -> None:
         _add_counts(self.outcomes, other.outcomes)
@@ -48,6 +72,17 @@ class Figures(Struct, array_like=True):
         _add_counts(self.durations, other.durations)
         self.duration_us += other.duration_us
         self.cpu_us += other.cpu_us
+        self.cpu_count += other.cpu_count
+        for group, errors in other.errors.items():
+            self.add_errors(group, errors)
+
+    def add_errors(self, group: str, errors: Errors) -> None:
+        if group not in self.errors and len(self.errors) >= MOST_ERROR_GROUPS:
+            group, errors = OTHER_ERRORS, replace(errors, exception_class=None, raised_in=None)
+        if known := self.errors.pop(group, None):
+            errors = known.plus(errors)
+        if errors.count:
+            self.errors[group] = errors
 
 
 class Rollup(Struct, array_like=True):
@@ -82,6 +117,12 @@ def percentile(histogram: dict[int, int], share: float) -> float | None:
     return None
 
 
+def count_up_to(histogram: dict[int, int], microseconds: float) -> int:
+    """A bucket counts if its middle does."""
+    last = math.log(microseconds + 1) * _PER_LOG - 0.5
+    return sum(count for bucket, count in histogram.items() if bucket <= last)
+
+
 def add_rows(additions: Additions, rows: Iterable[Row], sign: int) -> None:
     for row in rows:
         if row.started_at is None or row.probe:
@@ -98,7 +139,14 @@ def add_rows(additions: Additions, rows: Iterable[Row], sign: int) -> None:
             bucket = bucket_of(row.duration_us)
             figures.durations[bucket] = figures.durations.get(bucket, 0) + sign
             figures.duration_us += sign * row.duration_us
-            figures.cpu_us += sign * (row.cpu_us or 0)
+        if row.cpu_us is not None:
+            figures.cpu_us += sign * row.cpu_us
+            figures.cpu_count += sign
+        if row.error_group is not None:
+            at = row.finished_at
+            figures.add_errors(
+                row.error_group, Errors(sign, at, at, row.exception_class, row.raised_in, row.job_id)
+            )
 
 
 def _add_counts(counts: dict, more: dict) -> None:  # type: ignore[type-arg]

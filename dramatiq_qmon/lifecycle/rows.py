@@ -1,10 +1,12 @@
 """What repositories store for a job: a row for each run, and one for each delivery not yet started."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
 Status = Literal["queued", "processing", "completed", "failed", "timeout", "skipped", "cancelled"]
+STATUSES: tuple[str, ...] = get_args(Status)
+FAILURES = ("failed", "timeout")
 
 #: Where the message of a row that has not started should be. Other rows have the place 0.
 READY, DELAYED, MISSING = 1, 2, 3
@@ -43,6 +45,9 @@ class Row(Struct, array_like=True, gc=False):
     delayed: bool = False
     missing_since: int | None = None
     vanished: bool = False
+    cancel_requested_at: int | None = None
+    #: Every worker has agreed to drop its message, which is still in the broker.
+    withdrawn: bool = False
 
     run_id: int | None = None
     process_id: int | None = None
@@ -62,7 +67,11 @@ class Row(Struct, array_like=True, gc=False):
     peak_rss_bytes: int | None = None
     peak_rss_growth_bytes: int | None = None
     exception_class: str | None = None
+    raised_in: str | None = None
+    #: The same for all failures that share the two above.
+    error_group: str | None = None
     silent_since: int | None = None
+    resolved_at: int | None = None
     has_details: bool = False
 
     # Derived from all rows of the job.
@@ -90,7 +99,7 @@ class Row(Struct, array_like=True, gc=False):
 
     @property
     def inferred(self) -> bool:
-        return self.status in ("timeout", "cancelled") and self.verdict != self.status
+        return self.status in ("timeout", "cancelled") and self.verdict != self.status and not self.withdrawn
 
     @property
     def dead(self) -> bool:
@@ -98,6 +107,6 @@ class Row(Struct, array_like=True, gc=False):
 
     @property
     def wait_us(self) -> int | None:
-        if self.started_at is None or self.ready_at is None or self.repeated:
+        if self.started_at is None or self.ready_at is None or self.repeated or self.verdict == "cancelled":
             return None
         return max(0, self.started_at - self.ready_at)

@@ -14,6 +14,8 @@ from ..durations import LATEST_TIME, from_milliseconds
 from ..ids import ID_LIMIT, id_of
 
 OPTION = "qmon"
+#: What Dramatiq and we add to a message on its way. The other options are its sender's.
+PASSING_OPTIONS = frozenset({OPTION, "redis_message_id", "eta", "retries", "traceback", "requeue_timestamp"})
 
 _Id = Annotated[int, Meta(ge=0, le=ID_LIMIT - 1)]
 _Time = Annotated[int, Meta(ge=0, le=LATEST_TIME)]
@@ -67,6 +69,10 @@ def stand_in_stamp(options: dict[str, Any], job_id: str) -> Stamp:
     """For a message without one. A redelivered message is identical to the first, and a retry is not."""
     delivery_id = id_of(job_id, options.get("redis_message_id"), options.get("retries"))
     return new_stamp(job_id, delivery_id, None, due_time(options))
+
+
+def own_options(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in PASSING_OPTIONS}
 
 
 def due_time(options: dict[str, Any]) -> int | None:

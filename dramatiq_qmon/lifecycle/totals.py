@@ -78,7 +78,7 @@ def add_rows(amounts: Amounts, rows: Iterable[Row], sign: int) -> None:
             amounts[DURATION, queue, actor, BUCKET_LABELS[bisect_left(_BOUNDS, duration)]] += sign
             amounts[DURATION, queue, actor, SUM] += sign * duration
         if row.superseded:
-            if row.verdict != "skipped":
+            if row.verdict not in ("skipped", "cancelled"):
                 amounts[DUPLICATE_RUNS, queue, actor, ""] += sign
         elif row.rejected:
             amounts[DEAD_LETTERS, queue, actor, ""] += sign

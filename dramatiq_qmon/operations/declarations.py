@@ -25,6 +25,8 @@ class DeclaredBroker(Struct, frozen=True):
     address: BrokerAddress
     #: That of the process which declared it last. See `witness_of`.
     witness: str | None
+    #: See `encoder_name`.
+    encoder: str | None = None
 
 
 _BROKERS = Notes("broker", DeclaredBroker)

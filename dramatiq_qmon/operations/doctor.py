@@ -39,7 +39,7 @@ def examine(
             "ok",
             f"{repository.address or type(repository).__name__} answers, with the current schema",
         )
-    yield _broker(snapshot)
+    yield examine_broker(snapshot)
     if snapshot.sources["database"]:
         return
     now = repository.now()
@@ -61,7 +61,7 @@ def examine(
 _Found = Iterator[tuple[Literal["warning", "problem"], str, str]]
 
 
-def _broker(snapshot: Snapshot) -> Finding:
+def examine_broker(snapshot: Snapshot) -> Finding:
     if "broker" not in snapshot.sources:
         return Finding(
             "broker",

@@ -43,6 +43,13 @@ class Heartbeat(Struct):
     clock_offset: int
     queues: dict[str, QueueLoad]
     run_ids: list[int]
+    #: The number of the latest cancellation that it knows of.
+    cancellations: int = 0
+    #: Of the whole process, whichever queues they take.
+    threads: int = 0
+    busy_threads: int = 0
+    rss_bytes: int | None = None
+    began_at: int | None = None
 
 
 #: By process id.

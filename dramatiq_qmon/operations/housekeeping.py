@@ -8,8 +8,10 @@ from msgspec import Struct
 from ..durations import SECOND
 from ..settings import Settings
 from ..storage import Changes, ReportRepository, Repository
+from .actions import prune_actions
 from .ages import Observer
 from .batches import prune_batches
+from .cancellations import forget_requests
 from .notes import Notes
 from .origins import forget_strangers
 from .pruning import Pruner
@@ -46,7 +48,7 @@ class Housekeeper:
         self._due = 0.0
         self._observer = Observer(repository, settings, with_totals=False)
         self._marker = Marker(repository)
-        self._prune_batches_at = 0.0
+        self._prune_batches_at = self._tidy_at = 0.0
         self._pruner: Pruner | None = None
 
     def run_if_due(self) -> None:
@@ -70,6 +72,10 @@ class Housekeeper:
         if time.monotonic() >= self._prune_batches_at:
             self._prune_batches_at = time.monotonic() + _PRUNE_BATCHES_SECONDS
             prune_batches(repository, now - round(max(settings.keep_failures, _LEAST_BATCH_LIFE) * SECOND))
+        if time.monotonic() >= self._tidy_at:
+            self._tidy_at = time.monotonic() + settings.silence_timeout
+            forget_requests(repository, now - round(settings.vanish_timeout * SECOND), self._share)
+            self._repeat(lambda: prune_actions(repository, now - round(settings.keep_rollups * SECOND)))
         if isinstance(repository, ReportRepository):
             pruner = self._pruner = self._pruner or Pruner(repository, settings)
             self._repeat(lambda: merge_rollups(repository))

@@ -2,7 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 
 from ..durations import SECOND
 from ..lifecycle.fold import removal
@@ -37,20 +38,13 @@ class Pruner:
         """One batch of each sweep. Says whether any has more to do."""
         settings = self._settings
 
-        def has_expired(last: Row) -> bool:
-            kept = settings.keep_successes if last.status == "completed" else settings.keep_failures
-            return last.changed_at < cut_off(settings.keep_hidden if last.hidden else kept)
-
-        def cut_off(seconds: float) -> int:
-            return now - max(_GRACE, round(seconds * SECOND))
-
+        has_expired = partial(is_expired, settings, now)
         more = [
-            self._sweep("hidden", _FINISHED, cut_off(settings.keep_hidden), has_expired),
-            self._sweep("successes", ["completed"], cut_off(settings.keep_successes), has_expired),
-            self._sweep("failures", _UNSUCCESSFUL, cut_off(settings.keep_failures), has_expired),
+            self._sweep(name, statuses, before, has_expired)
+            for name, (statuses, before) in sweeps(settings, now).items()
         ]
         if (excess := self._repository.read_total((ROWS, "", "", "")).value - settings.max_rows) > 0:
-            more.append(self._sweep("oldest", _FINISHED, cut_off(0), None, min(excess, PRUNE_BATCH)))
+            more.append(self._sweep("oldest", _FINISHED, _cut_off(now, 0), None, min(excess, PRUNE_BATCH)))
         return any(more)
 
     def _sweep(
@@ -67,12 +61,12 @@ class Pruner:
             hidden=name == "hidden",
             changed_since=reached,
             changed_before=before,
-            oldest_first=True,
+            ascending=True,
             limit=limit,
         )
         if found := self._repository.search(search):
             end = found[-1].changed_at
-            self._remove(found, has_expired or (lambda last: last.changed_at <= end))
+            prune_jobs(self._repository, found, has_expired or (lambda last: last.changed_at <= end))
             # Rows that share the last one's time are met again, unless that would be no step forward.
             reached = end if end > reached else reached + 1
         if len(found) < limit and time.monotonic() - began > min(
@@ -83,19 +77,40 @@ class Pruner:
             self._sweeps[name] = reached, began
         return len(found) == limit
 
-    def _remove(self, found: list[Row], has_expired: Callable[[Row], bool]) -> None:
-        repository, job_ids, kind = self._repository, {row.job_id for row in found}, _kind(found[0].hidden)
-        with repository.transaction({*job_ids, _PRUNED_THROUGH.lock(kind)}):
-            chains: defaultdict[str, list[Row]] = defaultdict(list)
-            for row in repository.read_rows(job_ids):
-                chains[row.job_id].append(row)
-            finished = (chain for chain in chains.values() if not any(row.is_open for row in chain))
-            expired = [row for chain in finished if has_expired(max(chain, key=_change)) for row in chain]
-            changes = removal(expired)
-            _PRUNED_THROUGH.put(
-                changes, max([_PRUNED_THROUGH.read(repository, kind) or 0, *map(_change, expired)]), kind
-            )
-            repository.write(changes)
+
+def sweeps(settings: Settings, now: int) -> dict[str, tuple[Collection[str], int]]:
+    """By name: the statuses that each looks for, and the time before which they have expired."""
+    return {
+        "hidden": (_FINISHED, _cut_off(now, settings.keep_hidden)),
+        "successes": (["completed"], _cut_off(now, settings.keep_successes)),
+        "failures": (_UNSUCCESSFUL, _cut_off(now, settings.keep_failures)),
+    }
+
+
+def is_expired(settings: Settings, now: int, last: Row) -> bool:
+    kept = settings.keep_successes if last.status == "completed" else settings.keep_failures
+    return last.changed_at < _cut_off(now, settings.keep_hidden if last.hidden else kept)
+
+
+def finished_chains(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """Each with the row that changed last at its end."""
+    chains: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in sorted(rows, key=_change):
+        chains[row.job_id].append(row)
+    return (chain for chain in chains.values() if not any(row.is_open for row in chain))
+
+
+def prune_jobs(repository: Repository, found: list[Row], has_expired: Callable[[Row], bool]) -> set[str]:
+    """Those jobs of `found`, which are all hidden or all shown, that have expired. Returns their ids."""
+    job_ids, kind = {row.job_id for row in found}, _kind(found[0].hidden)
+    with repository.transaction({*job_ids, _PRUNED_THROUGH.lock(kind)}):
+        chains = finished_chains(repository.read_rows(job_ids))
+        expired = [row for chain in chains if has_expired(chain[-1]) for row in chain]
+        changes = removal(expired)
+        through = max([_PRUNED_THROUGH.read(repository, kind) or 0, *map(_change, expired)])
+        _PRUNED_THROUGH.put(changes, through, kind)
+        repository.write(changes)
+    return {row.job_id for row in expired}
 
 
 def without_revivals(
@@ -120,6 +135,10 @@ def without_revivals(
         and (record.delivery.ready_at or 0) <= through[record.delivery.hidden]
     }
     return [record for record in records if id(record) not in revivals]
+
+
+def _cut_off(now: int, seconds: float) -> int:
+    return now - max(_GRACE, round(seconds * SECOND))
 
 
 def _kind(hidden: bool) -> str:

@@ -5,18 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..durations import SECOND, format_duration
-from ..lifecycle.rollups import DAY, UNMERGED, Figures, Subject, decode_figures, percentile
+from ..lifecycle.rollups import DAY, MINUTE, Figures, Subject, percentile
 from ..settings import Settings
 from ..settings.pool_table import PoolTable
 from ..storage import ReportRepository
 from .declarations import read_pools
 from .heartbeats import HEARTBEATS
-from .rollups import additions_in
+from .reports.periods import read_figures
 
 REVIEWED_DAYS = 7
 #: A longer job holds up deploys, and loses all its work when it is interrupted.
 _WORTH_SPLITTING = 300
-_MOST_ROLLUPS = 100_000
 
 
 @dataclass(frozen=True)
@@ -31,12 +30,8 @@ def review(repository: ReportRepository, settings: Settings) -> list[Advice]:
     pools, now = read_pools(repository, settings.pools), repository.now()
     since = (now // DAY - REVIEWED_DAYS) * DAY
     by_actor: defaultdict[Subject, Figures] = defaultdict(Figures)
-    for rollup in repository.read_rollups(DAY, since=since, limit=_MOST_ROLLUPS):
-        by_actor[Subject(rollup.queue_name, rollup.actor_name, rollup.host)].add(decode_figures(rollup.body))
-    for rollup in repository.read_rollups(UNMERGED, limit=_MOST_ROLLUPS):
-        for (starts_at, subject), figures in additions_in(rollup):
-            if starts_at >= since:
-                by_actor[subject].add(figures)
+    for _, subject, figures in read_figures(repository, since, now + MINUTE):
+        by_actor[subject].add(figures)
     advice = [
         one
         for subject in sorted(by_actor)

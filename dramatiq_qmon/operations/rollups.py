@@ -22,7 +22,7 @@ from ..storage import Changes, ReportRepository
 _BATCH = 200
 _LOCK = "rollups"
 #: Minutes are many, and only recent windows need them.
-_KEEP_MINUTES = 2 * DAY
+KEEP_MINUTES = 2 * DAY
 
 
 def merge_rollups(repository: ReportRepository) -> bool:
@@ -54,7 +54,7 @@ def additions_in(unmerged: Rollup) -> Iterator[tuple[tuple[int, Subject], Figure
     """Each counts once for its actor and once for its host, since their product would be far more rows."""
     for (minute, queue_name, actor_name, host), figures in decode_additions(unmerged.body):
         yield (minute * MINUTE, Subject(queue_name, actor_name, "")), figures
-        yield (minute * MINUTE, Subject("", "", host)), figures
+        yield (minute * MINUTE, Subject(queue_name, "", host)), figures
 
 
 def prune_rollups(repository: ReportRepository, now: int, keep: int) -> bool:
@@ -63,7 +63,7 @@ def prune_rollups(repository: ReportRepository, now: int, keep: int) -> bool:
         rollup.id
         for span in SPANS
         for rollup in repository.read_rollups(
-            span, before=now - span - (min(keep, _KEEP_MINUTES) if span == MINUTE else keep), limit=_BATCH
+            span, before=now - span - (min(keep, KEEP_MINUTES) if span == MINUTE else keep), limit=_BATCH
         )
     ]
     if expired:

@@ -4,14 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from ..durations import SECOND, format_duration
-from ..lifecycle.rows import Row
+from ..lifecycle.rows import STATUSES, Row
 from ..settings import Settings
 from ..settings.pool_table import Pool, PoolTable
 from ..storage import ReportRepository, Search
 from .ages import QueueState
 from .declarations import read_pools
 from .heartbeats import HEARTBEATS, Heartbeat
-from .jobs import STATUSES
 
 #: Arrivals and starts are compared over this long.
 _WINDOW = 300 * SECOND
@@ -88,7 +87,8 @@ def _find_cause(scene: _Scene, pools: PoolTable) -> tuple[str | None, str]:
     if scene.dead and (scene.threads is None or len(scene.occupying) < scene.threads):
         return (
             "dead_worker",
-            f"A dead worker ({', '.join(scene.dead)}) holds jobs that the broker has not handed on.",
+            f"A dead worker ({', '.join(scene.dead)}) holds jobs that the broker has not handed on. "
+            "On Redis, `qmon recover` hands them back.",
         )
     # A job is long if it has alone used a fair part of what the queue may wait.
     long = [
@@ -223,16 +223,20 @@ def _rows_around(
             )
         )
         after = repository.search(
-            Search(statuses=statuses, hidden=hidden, changed_since=at, oldest_first=True, limit=_MOST_ROWS)
+            Search(statuses=statuses, hidden=hidden, changed_since=at, ascending=True, limit=_MOST_ROWS)
         )
         # Jobs that were queued before the window and still are.
-        older = repository.search(
-            Search(
-                statuses=["queued"],
-                hidden=hidden,
-                changed_before=at - _WINDOW,
-                oldest_first=True,
-                limit=_MOST_ROWS,
+        older = (
+            []
+            if not is_past
+            else repository.search(
+                Search(
+                    statuses=["queued"],
+                    hidden=hidden,
+                    changed_before=at - _WINDOW,
+                    ascending=True,
+                    limit=_MOST_ROWS,
+                )
             )
         )
         rows.update((row.id, row) for row in (*before, *after, *older))

@@ -14,8 +14,9 @@ import sysconfig
 from dataclasses import dataclass
 from typing import NoReturn
 
-from dramatiq.cli import import_broker, make_argument_parser
+from dramatiq.cli import make_argument_parser
 
+from ..brokers.application import import_application
 from ..errors import QmonError
 from ..settings.pool_table import Pool, PoolTable
 from . import worker
@@ -54,14 +55,7 @@ def load_application(arguments: list[str], *, django: bool) -> Application:
             problem = complaint.getvalue().strip().rpartition("error: ")[2]
             raise QmonError(re.sub(r"required: broker.*", "required: MODULE", problem)) from None
     sys.path[:0] = parsed.path
-    try:
-        # What the application prints must not end up in a printed configuration.
-        with contextlib.redirect_stdout(sys.stderr):
-            _, broker = import_broker(parsed.broker)
-            for module in parsed.modules:
-                importlib.import_module(module)
-    except ImportError as error:
-        raise QmonError(f"cannot import the application: {error}") from None
+    broker = import_application(parsed.broker, parsed.modules)
     worker.check_time_limits(broker)
     pools, limits = pools_of(broker), dict[str, float]()
     for actor in broker.actors.values():

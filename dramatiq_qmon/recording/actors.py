@@ -15,11 +15,11 @@ from dramatiq.middleware import TimeLimit
 
 from ..durations import from_milliseconds
 from ..lifecycle.records import Delivery, Details
-from ..lifecycle.stamp import Stamp
+from ..lifecycle.stamp import PASSING_OPTIONS, Stamp, own_options
 from ..operations.probes import PROBE_OPTION
 from ..settings import Settings
 from ..text import printable, storable_name
-from .arguments import NO_ARGUMENTS, describe_arguments, find_secrets
+from .arguments import NO_ARGUMENTS, describe_arguments, describe_options, find_secrets
 from .secrets import Secrets, secret_name_test
 from .signatures import Signature
 
@@ -59,6 +59,13 @@ class Actors:
         """Each actor's queue and name."""
         actors = [profile.actor for profile in list(self.profiles.values())]
         return {(storable_name(actor.queue_name), storable_name(actor.actor_name)) for actor in actors}
+
+    def broker(self) -> Broker | None:
+        return next((profile.actor.broker for profile in list(self.profiles.values())), None)
+
+    def package_of(self, actor_name: str) -> str | None:
+        profile = self.profiles.get(actor_name)
+        return str(getattr(profile.actor.fn, "__module__", "")).partition(".")[0] if profile else None
 
     def delivery(self, message: Message[Any], job_id: str, stamp: Stamp, broker_id: int) -> Delivery:
         redis_id = message.options.get("redis_message_id")
@@ -113,12 +120,17 @@ class Actors:
     def arguments(self, message: Message[Any]) -> tuple[Details | None, Secrets]:
         """The arguments as they may be stored, and the secrets among them."""
         secrets = Secrets(self._is_secret_name)
-        if not message.args and not message.kwargs:
-            return NO_ARGUMENTS, secrets
+        details: Details | None = NO_ARGUMENTS
         try:
-            details = describe_arguments(
-                message.actor_name, message.args, message.kwargs, self._names_of, secrets
-            )
+            if message.args or message.kwargs:
+                details = describe_arguments(
+                    message.actor_name, message.args, message.kwargs, self._names_of, secrets
+                )
+            if details and details.arguments_whole and not PASSING_OPTIONS.issuperset(message.options):
+                options = describe_options(
+                    own_options(message.options), self._names_of, Secrets(self._is_secret_name)
+                )
+                details = Details(details.arguments, options is not None, options=options)
         except Exception:
             # A pickled object can fail in any way when it is read. Its job is recorded all the same.
             details = None

@@ -61,6 +61,13 @@ def describe_arguments(
         budget = int(budget * 0.95 * ARGUMENTS_LIMIT / len(data))
 
 
+def describe_options(options: dict[str, Any], names_of: ParameterNames, secrets: Secrets) -> str | None:
+    """None unless they can be kept whole, since only a replay needs them."""
+    copier = _Copier(names_of, secrets, ARGUMENTS_LIMIT)
+    data = msgspec.json.encode(copier._value(options, 0))
+    return data.decode() if copier.whole and not secrets.values and len(data) <= ARGUMENTS_LIMIT else None
+
+
 def find_secrets(value: Any, names_of: ParameterNames, secrets: Secrets) -> None:
     """Add the secrets in a value that is not stored."""
     _Copier(names_of, secrets, ARGUMENTS_LIMIT)._value(value, 0)
@@ -130,6 +137,7 @@ class _Copier:
             return value
         if depth < _DEEPEST:
             if kind is list or kind is tuple:
+                self.whole &= kind is list
                 return [copy for _, copy in self._items(zip(repeat(None), value), depth)]
             if kind is dict:
                 return self._message(value, depth) if _is_message(value) else self._mapping(value, depth)

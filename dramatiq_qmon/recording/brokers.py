@@ -3,6 +3,7 @@
 from dramatiq import Broker
 
 from ..brokers.address import BrokerAddress, address_of, witness_of
+from ..brokers.messages import encoder_name
 from ..operations.declarations import DeclaredBroker
 
 
@@ -18,7 +19,7 @@ class Brokers:
 
     def describe(self, broker: Broker) -> DeclaredBroker:
         self.id_of(broker)
-        return DeclaredBroker(self._known[broker][1], witness_of(broker))
+        return DeclaredBroker(self._known[broker][1], witness_of(broker), encoder_name())
 
     def describe_all(self) -> set[DeclaredBroker]:
         return set(map(self.describe, list(self._known)))

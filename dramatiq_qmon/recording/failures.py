@@ -1,9 +1,12 @@
 """An exception's text, without secrets and within fixed sizes."""
 
+import sysconfig
+from functools import cache
 from itertools import islice
-from traceback import TracebackException
+from traceback import TracebackException, walk_tb
+from types import FrameType
 
-from ..text import CUT_MARK, cut_middle, storable
+from ..text import CUT_MARK, cut_middle, storable, storable_name
 from .secrets import Secrets
 
 TRACEBACK_LIMIT = 32 * 1024
@@ -22,6 +25,33 @@ def describe_failure(exception: BaseException, secrets: Secrets) -> tuple[str, s
     summary = TracebackException.from_exception(exception, limit=-_FRAMES, compact=True)
     parts = [_shorten(part, TRACEBACK_LIMIT + _MARGIN) for part in islice(summary.format(), _MOST_PARTS)]
     return _finish(str(summary), MESSAGE_LIMIT, secrets), _finish("".join(parts), TRACEBACK_LIMIT, secrets)
+
+
+def locate(exception: BaseException, package: str | None) -> str | None:
+    """The innermost line of the application, since a library's own line is shared by unrelated failures."""
+    if not (frames := list(walk_tb(exception.__traceback__))):
+        return None
+    own = (place for place in reversed(frames) if _is_application(place[0], package))
+    frame, line = next(own, frames[-1])
+    # As much of the path as the module's name covers, so that it is the same on every host.
+    path = frame.f_code.co_filename.split("/")
+    depth = _module_of(frame).count(".") + 1 + (path[-1] == "__init__.py")
+    return storable_name(f"{'/'.join(path[-depth:])}:{line} in {frame.f_code.co_name}")
+
+
+def _is_application(frame: FrameType, package: str | None) -> bool:
+    path = frame.f_code.co_filename
+    is_library = path.startswith((_standard_library(), "<frozen")) or "-packages/" in path
+    return not is_library or _module_of(frame).partition(".")[0] == package
+
+
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+@cache
+def _standard_library() -> str:
+    return sysconfig.get_path("stdlib")
 
 
 def _finish(text: str, limit: int, secrets: Secrets) -> str:

@@ -1,10 +1,12 @@
 """The middleware that users add."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from os import PathLike
-from typing import Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from dramatiq import Actor, ActorNotFound, Broker, Message, MessageProxy, Middleware, Worker
+from dramatiq.middleware import SkipMessage
 
 from ..errors import SettingsError
 from ..lifecycle.attempt import Attempt
@@ -18,6 +20,9 @@ from .batches import send_batch
 from .recorder import RUN, Recorder
 from .runs import ActiveRun, current_run, current_worker
 from .sending import after_publishing, before_delaying, before_publishing
+
+if TYPE_CHECKING:
+    from ..admin import Admin
 
 
 class QueueMonitor(Middleware):
@@ -75,6 +80,16 @@ class QueueMonitor(Middleware):
     def get_retry_chain(self, job_id: str) -> list[Attempt]:
         """The stored attempts of a job, in the order they ran. `job_id` is the message's `message_id`."""
         return jobs.get_retry_chain(self._readable(), job_id) if self._enabled else []
+
+    @cached_property
+    def admin(self) -> "Admin":
+        """Finds, explains and repairs jobs, on this monitor's repository and its actors' broker."""
+        # Here, so that a worker loads none of it.
+        from ..admin import Admin
+
+        return Admin.on(
+            self.settings, self._readable(), self._recorder.actors.broker, self._recorder.catch_up
+        )
 
     def run_inline(self, message: Message[Any]) -> Any:
         """Run a message on this thread and record it. Returns the actor's result, or raises its exception.
@@ -160,8 +175,8 @@ class QueueMonitor(Middleware):
             before_delaying(message._message)
 
     def before_process_message(self, broker: Broker, message: MessageProxy) -> None:
-        if self._enabled and RUN not in vars(message):
-            self._recorder.begin(broker, message)
+        if self._enabled and RUN not in vars(message) and self._recorder.begin(broker, message).cancelled:
+            raise SkipMessage("The job was cancelled.")
 
     def after_process_message(
         self,
@@ -201,8 +216,9 @@ class QueueMonitor(Middleware):
         self._recorder.has_time_limits = True
 
     def before_worker_boot(self, broker: Broker, worker: Worker) -> None:
-        if self._enabled and worker not in (workers := self._recorder.start().workload.workers):
-            workers.append(worker)
+        if self._enabled and worker not in (shipper := self._recorder.start()).workload.workers:
+            shipper.workload.workers.append(worker)
+            shipper.sign_on()
         # On a queue that exists, since declaring an actor declares its queue. Its messages name their own.
         if (
             self._enabled

@@ -9,12 +9,13 @@ from dramatiq import Broker, Message, Worker
 
 from ..durations import now
 from ..lifecycle.records import Details, Finished, Run, Started
+from ..lifecycle.rows import FAILURES
 from ..lifecycle.stamp import new_stamp, read_stamp, stand_in_stamp
 from ..settings import Settings
 from ..storage import Repository
 from ..text import storable_name
 from .actors import Actors
-from .failures import describe_failure
+from .failures import describe_failure, locate
 from .runs import ActiveRun, current_run, current_worker
 from .secrets import Secrets
 from .shipper import Shipper
@@ -22,6 +23,7 @@ from .threads import native, under_gevent
 
 #: The attribute of a message's proxy that holds its run.
 RUN = "_qmon_run"
+_CATCH_UP_SECONDS = 30
 
 
 class Recorder:
@@ -51,6 +53,11 @@ class Recorder:
                 self.shipper = shipper
             return self.shipper
 
+    def catch_up(self) -> None:
+        """Store what this process has recorded, if it has begun to."""
+        if (shipper := self.shipper) is not None:
+            shipper.flush(_CATCH_UP_SECONDS)
+
     def stop(self) -> None:
         shipper, self.shipper = self.shipper, None
         if shipper is not None:
@@ -75,6 +82,8 @@ class Recorder:
         current_run.set(active)
         proxy.__dict__[RUN] = active
         self._start(shipper, active, current_worker.get(), in_time=in_time)
+        # After the start is in the journal, so a heartbeat that confirms a cancellation hides no start.
+        active.cancelled = in_time and delivery.id in shipper.cancellations.delivery_ids
         return active
 
     def begin_inline(self, message: Message[Any]) -> ActiveRun:
@@ -102,6 +111,10 @@ class Recorder:
             elif outcome.exception_class is not None and not active.delivery.hidden:
                 self.actors.add_secrets_of_options(active.message, secrets)
                 details = _with_failure(active, secrets)
+            if active.exception is not None and outcome.verdict in FAILURES:
+                outcome.raised_in = locate(
+                    active.exception, self.actors.package_of(active.message.actor_name)
+                )
             shipper.journal.append(Finished(active.delivery, active.run, outcome, details, active.retry))
         finally:
             active.settle()
@@ -115,7 +128,8 @@ class Recorder:
         if in_time:
             # Now, even if they are not kept: the actor may change them before its exception quotes one.
             self._read_arguments(active)
-        shipper.journal.append(Started(active.delivery, active.run, active.arguments))
+        if not in_time or active.delivery.id not in shipper.cancellations.delivery_ids:
+            shipper.journal.append(Started(active.delivery, active.run, active.arguments))
         profile = self.actors.profiles.get(active.message.actor_name)
         active.start_clocks(own_thread=not (profile and profile.is_async) and not under_gevent())
 
@@ -136,7 +150,7 @@ def _with_failure(active: ActiveRun, secrets: Secrets) -> Details:
     if active.skipped:
         # Where it was raised depends on the order of the middleware, and is no fault of the job's.
         traceback = None
-    return Details(arguments.arguments, arguments.arguments_whole, message, traceback)
+    return Details(arguments.arguments, arguments.arguments_whole, message, traceback, arguments.options)
 
 
 _recorders: weakref.WeakSet[Recorder] = weakref.WeakSet()

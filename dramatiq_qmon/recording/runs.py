@@ -27,6 +27,7 @@ class ActiveRun:
         "_rss_at_start",
         "_started",
         "arguments",
+        "cancelled",
         "delivery",
         "ended",
         "exception",
@@ -46,7 +47,7 @@ class ActiveRun:
         #: None until the arguments have been read.
         self.secrets: Secrets | None = None
         self.exception: BaseException | None = None
-        self.skipped = False
+        self.skipped = self.cancelled = False
         self.retry: Enqueued | None = None
         #: None for an inline run, and once the outcome is recorded.
         self.proxy = proxy
@@ -80,7 +81,7 @@ class ActiveRun:
         elapsed = (ended - self._started) // 1000
         verdict = self._verdict(rejected)
         outcome = Outcome(verdict, rejected, self.run.started_at + (ended - self._began) // 1000)
-        if verdict == "released":
+        if verdict in ("released", "cancelled"):
             return outcome
         if self.exception is not None:
             outcome.exception_class = storable_name(type(self.exception).__name__)
@@ -95,6 +96,8 @@ class ActiveRun:
 
     def _verdict(self, rejected: bool) -> Verdict:
         exception = self.exception
+        if self.cancelled:
+            return "cancelled"
         if exception is None:
             return "skipped" if self.skipped else "failed" if rejected else "completed"
         if isinstance(exception, SkipMessage):

@@ -5,6 +5,7 @@ from typing import Any
 
 from dramatiq import Broker, Message
 
+from ..brokers.depot import keeps_its_stamp
 from ..durations import LATEST_TIME, from_milliseconds, now
 from ..lifecycle.records import Enqueued, Promoted
 from ..lifecycle.stamp import Stamp, due_time, new_stamp, read_stamp, stand_in_stamp, write_stamp
@@ -22,6 +23,8 @@ _promotes: ContextVar[bool] = ContextVar("qmon_promotes", default=False)
 def before_publishing(shipper: Shipper, broker: Broker, message: Message[Any], delay: int | None) -> None:
     job_id, options, offset = storable_name(message.message_id), message.options, shipper.clock.offset
     earlier = read_stamp(options, job_id)
+    if earlier is not None and keeps_its_stamp.get():
+        return
     if earlier is not None and delay is None and _promotes.get():
         # It stays the same delivery, which has waited since it was due by this worker's clock.
         if earlier.due_at is not None:

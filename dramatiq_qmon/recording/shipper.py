@@ -1,11 +1,13 @@
 """The one background thread of a process. Only it talks to the repository, so no job ever waits for that."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 
 from ..errors import FlushTimeout
 from ..ids import format_id, id_sequence
+from ..operations.cancellations import Cancellations
 from ..operations.clock import Clock
 from ..operations.housekeeping import Housekeeper
 from ..settings import Settings
@@ -23,6 +25,8 @@ from .workload import Workload
 
 #: The longest that the end of a process is delayed.
 EXIT_SECONDS = 4
+#: The longest that a hung database delays a worker's boot.
+BOOT_SECONDS = 3
 
 _LONGEST_RETRY_SECONDS = 2
 _DROP_LOG_SECONDS = 60
@@ -45,7 +49,8 @@ class Shipper:
         folder = folder_for(settings, repository)
         self.journal = Journal(format_id(self.process_id), folder)
         self._transfer = Transfer(self.journal, repository, self.clock, resume=False)
-        self.pulse = Pulse(self._transfer, self.workload, settings)
+        self.cancellations = Cancellations()
+        self.pulse = Pulse(self._transfer, self.workload, self.cancellations, settings)
 
         self._settings = settings
         self._repository = repository
@@ -54,9 +59,11 @@ class Shipper:
         self._housekeeper = Housekeeper(repository, settings)
         #: When the last pass that left nothing behind began, on the monotonic clock.
         self._caught_up_at = 0.0
+        #: Likewise the last that read the cancellations, and the last that failed.
+        self._informed_at = self._failed_at = -math.inf
         self._problem: str | None = None
         self._logged_drops = 0
-        self._log_drops_at = 0.0
+        self._log_drops_at = self._inform_at = 0.0
         self._exit_deadline: float | None = None
         self._stopping = False
         self._stopped = False
@@ -73,6 +80,11 @@ class Shipper:
             raise FlushTimeout(
                 f"records were not stored within {timeout:g} s: {self._problem or 'still trying'}"
             )
+
+    def sign_on(self) -> None:
+        """Wait until a new worker's heartbeat is stored, and it then knows of every cancellation."""
+        asked_at = self._inform_at = time.monotonic()
+        self._wait_until(lambda: max(self._informed_at, self._failed_at) >= asked_at, asked_at + BOOT_SECONDS)
 
     def sign_off(self) -> None:
         """Store what a stopping worker recorded. If that fails, the exit does not wait a second time."""
@@ -125,6 +137,7 @@ class Shipper:
                     continue
                 pause = self._settings.ship_interval
             except Exception as error:
+                self._failed_at = began
                 self._report(error)
                 pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
             finally:
@@ -142,6 +155,11 @@ class Shipper:
         # The dead come first, since their records are older.
         adopted_all = self._adopter.run_if_due(self._settings.ship_interval)
         shipped_all = self.pulse.ship(self.clock.offset)
+        if self.workload.workers and (
+            self._informed_at < self._inform_at or began - self._informed_at >= self.pulse.interval
+        ):
+            self.cancellations.refresh(self._repository)
+            self._informed_at = began
         if self._problem is not None:
             logger.info("Records are being stored again.")
             self._problem = self._exit_deadline = None

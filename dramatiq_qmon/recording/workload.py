@@ -56,6 +56,12 @@ class Workload:
             self.started[run.delivery.queue_name] += 1
             self.last_ready_at[run.delivery.queue_name] = run.delivery.ready_at
 
+    def threads(self) -> tuple[int, int]:
+        """All of them, and the busy ones."""
+        runs = self.runs.copy()
+        counts = [_threads_of(worker, runs) for worker in list(self.workers)]
+        return sum(threads for threads, _ in counts), sum(busy for _, busy in counts)
+
     def measure(self, clock_offset: int) -> dict[str, QueueLoad]:
         loads: defaultdict[str, QueueLoad] = defaultdict(QueueLoad)
         consumers: defaultdict[str, list[Any]] = defaultdict(list)
@@ -69,9 +75,7 @@ class Workload:
             load.running += 1
             load.broker_id = load.broker_id or run.delivery.broker_id
         for worker in workers:
-            busy = sum(owner is worker for owner in runs.values())
-            # A worker that is stopping or paused starts nothing on its free threads.
-            threads = max(busy, sum(thread.running and not thread.paused for thread in list(worker.workers)))
+            threads, busy = _threads_of(worker, runs)
             broker = self._brokers.describe(worker.broker)
             threads_by_queue = dict(worker.consumers)
             for name in {q_name(name) for name in threads_by_queue}:
@@ -91,6 +95,12 @@ class Workload:
                     load, consumers[name], self.last_ready_at.get(name), now() + clock_offset
                 )
         return dict(loads)
+
+
+def _threads_of(worker: Worker, runs: dict[ActiveRun, Worker | None]) -> tuple[int, int]:
+    busy = sum(owner is worker for owner in runs.values())
+    # A worker that is stopping or paused starts nothing on its free threads.
+    return max(busy, sum(thread.running and not thread.paused for thread in list(worker.workers))), busy
 
 
 def _proxy(item: Any) -> Any:

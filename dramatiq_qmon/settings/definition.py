@@ -88,6 +88,8 @@ class Settings:
     # Read when an inspector is opened, so that a worker needs no valid one.
     broker_url: Secret | None = _setting(None, Secret, "QMON_BROKER_URL")
     redis_namespace: str = _setting("dramatiq", str, "QMON_REDIS_NAMESPACE")
+    web_token: Secret | None = _setting(None, Secret, "QMON_WEB_TOKEN")
+    web_read_token: Secret | None = _setting(None, Secret, "QMON_WEB_READ_TOKEN")
 
     #: Where each value came from, by setting, for messages.
     sources: dict[str, str]
@@ -113,7 +115,8 @@ class Settings:
 
     def explain(self, error: Exception) -> str:
         """A repository's error, with the setting that chose that repository."""
-        return str(self.error("database" if self.repository is None else "repository", error))
+        name = "database" if self.repository is None else "repository"
+        return str(error if str(error).startswith(f"{name} (from ") else self.error(name, error))
 
     def _import(self, name: str) -> object:
         # As for the `dramatiq` command, the application is in the current folder.

@@ -1,8 +1,7 @@
 """The two contracts. `dramatiq_qmon.testing.contract` tests an implementation against them."""
 
-import heapq
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, NamedTuple
@@ -14,6 +13,7 @@ from ..lifecycle.records import Details
 from ..lifecycle.rollups import Rollup
 from ..lifecycle.rows import Row
 from ..lifecycle.totals import Series, Total
+from .search import Condition, Search
 
 
 class Lane(NamedTuple):
@@ -155,28 +155,24 @@ class Repository(ABC):
         """Release connections. A later call to any method opens them again."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Search:
-    """Rows that match every field, in order of `changed_at` and then `id`."""
+class Period(NamedTuple):
+    """The roll-ups of one span that start in a range."""
 
-    statuses: Collection[str]
-    limit: int
-    hidden: bool = False
-    changed_since: int = 0
-    changed_before: int = LATEST_TIME
-    oldest_first: bool = False
-
-    def best(self, rows: Iterable[Row]) -> list[Row]:
-        """The first of these matches."""
-        pick = heapq.nsmallest if self.oldest_first else heapq.nlargest
-        return pick(self.limit, rows, key=lambda row: (row.changed_at, row.id))
+    span: int
+    since: int = 0
+    before: int = LATEST_TIME
 
 
 class ReportRepository(Repository):
     """Adds what lists of jobs, statistics and pruning need."""
 
     @abstractmethod
-    def search(self, search: Search) -> list[Row]: ...
+    def search(self, search: Search) -> list[Row]:
+        """`Search.matches` and `Search.best` define the answer."""
+
+    @abstractmethod
+    def read_job_ids(self, prefix: str, limit: int) -> list[str]:
+        """Some of the ids that start with `prefix`, each once, leaving out hidden jobs."""
 
     @abstractmethod
     def read_rollups(
@@ -186,3 +182,21 @@ class ReportRepository(Repository):
 
     @abstractmethod
     def read_rollups_by_id(self, ids: Collection[int]) -> list[Rollup]: ...
+
+    # The rest have working defaults.
+
+    def reach(self, search: Search, rows: int) -> int | None:
+        """The `changed_at` that a search in order of time gets to by looking at about so many rows.
+
+        None if it gets to the end. Callers keep searches within this, so that none slows as history grows.
+        """
+        return None
+
+    def read_periods(self, periods: Collection[Period], where: Collection[Condition] = ()) -> list[Rollup]:
+        """Read them at one instant if the store can, since housekeeping moves figures between periods."""
+        return [
+            rollup
+            for span, since, before in periods
+            for rollup in self.read_rollups(span, since=since, before=before, limit=2**31)
+            if all(condition.holds(rollup) for condition in where)
+        ]

@@ -12,7 +12,8 @@ from ..lifecycle.records import Details
 from ..lifecycle.rollups import Rollup
 from ..lifecycle.rows import Row
 from ..lifecycle.totals import Series, Total
-from .contract import ReportRepository, Search
+from .contract import Period, ReportRepository
+from .search import Condition, Search
 
 
 class InMemoryRepository(ReportRepository):
@@ -74,14 +75,17 @@ class InMemoryRepository(ReportRepository):
             return dict(self._totals)
 
     def search(self, search: Search) -> list[Row]:
-        matches = (
-            row
-            for row in self.read_rows(self._jobs)
-            if row.status in search.statuses
-            and row.hidden == search.hidden
-            and search.changed_since <= row.changed_at < search.changed_before
-        )
-        return search.best(matches)
+        with self._lock:
+            rows = self.read_rows(self._jobs)
+            return search.best(row for row in rows if search.matches(row, self._details.get(row.id)))
+
+    def read_job_ids(self, prefix: str, limit: int) -> list[str]:
+        shown = {row.job_id for row in self.read_rows(self._jobs) if not row.hidden}
+        return heapq.nsmallest(limit, (job_id for job_id in shown if job_id.startswith(prefix)))
+
+    def read_periods(self, periods: Collection[Period], where: Collection[Condition] = ()) -> list[Rollup]:
+        with self._lock:
+            return super().read_periods(periods, where)
 
     def read_rollups(
         self, span: int, *, since: int = 0, before: int = LATEST_TIME, limit: int

@@ -6,6 +6,7 @@ class TestMine(RepositoryContract):
         return MyRepository(...)
 """
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
@@ -18,18 +19,20 @@ from msgspec.structs import replace
 from ..durations import SECOND, now
 from ..lifecycle import totals
 from ..lifecycle.fold import fold, removal
-from ..lifecycle.records import Record
+from ..lifecycle.records import Record, deliveries_in
 from ..lifecycle.rollups import DAY, HOUR, MINUTE, UNMERGED, decode_figures
-from ..lifecycle.rows import DELAYED, READY
-from ..operations.jobs import get_retry_chain, list_attempts
+from ..lifecycle.rows import DELAYED, READY, STATUSES
+from ..operations.jobs import get_retry_chain
 from ..operations.rollups import merge_rollups
 from ..operations.storing import store
 from ..storage import (
     Backlog,
     Changes,
+    Condition,
     Details,
     InMemoryRepository,
     Lane,
+    Period,
     Queued,
     ReportRepository,
     Repository,
@@ -292,13 +295,73 @@ class ReportRepositoryContract(RepositoryContract):
         ended = [finish(start(enqueue("done", 0), 1), 9), finish(start(enqueue("failed", 1), 2), 3, "failed")]
         store(repository, [*ended, enqueue("queued", 4), start(enqueue("running", 0), 5), released, hidden])
 
-        def listed(**query: Any) -> list[str]:
-            return [attempt.job_id for attempt in list_attempts(repository, **query)]
+        def listed(limit: int, statuses: Sequence[str] = STATUSES) -> list[str]:
+            return [row.job_id for row in repository.search(Search(statuses=statuses, limit=limit))]
 
         assert listed(limit=10) == ["done", "released", "running", "queued", "failed"]
         assert listed(limit=2) == ["done", "released"]
         assert listed(limit=10, statuses=["queued", "failed"]) == ["released", "queued", "failed"]
         assert listed(limit=10, statuses=["skipped"]) == listed(limit=10, statuses=[]) == []
+
+    @pytest.mark.parametrize("seed", range(2))
+    def test_every_search_gives_what_its_definition_gives(
+        self, repository: ReportRepository, seed: int
+    ) -> None:
+        random, jobs = Random(seed), [f"job {number}" for number in range(60)]
+        records = [record for job in jobs for record in random_history(job, random)]
+        for delivery in deliveries_in(records):
+            kind = Random(delivery.job_id).randrange(4)
+            delivery.actor_name, delivery.tags = (
+                f"actor {kind % 2}",
+                [None, "red", "Red\nred%", "b\nred"][kind],
+            )
+            delivery.parent_job_id = delivery.batch_id = [None, None, "one", "two"][kind]
+        store(repository, records)
+        rows = repository.read_rows(jobs)
+        details = repository.read_details([row.id for row in rows])
+        conditions = [
+            Condition("actor_name", "among", ["actor 0", "absent"]),
+            Condition("queue_name", "among", ["a"]),
+            Condition("queue_name", "among", []),
+            Condition("parent_job_id", "among", ["one"]),
+            Condition("batch_id", "among", ["one", "two"]),
+            Condition("error_group", "among", [row.error_group for row in rows if row.error_group][:1]),
+            Condition("rejected", "among", [True]),
+            Condition("tags", "has_line", ["red"]),
+            Condition("tags", "has_line", ["re_", "red%"]),
+            Condition("duration_us", "at_least", 3 * SECOND),
+            Condition("attempt", "at_most", 2),
+        ]
+        found = 0
+        for _ in range(80):
+            search = Search(
+                statuses=random.choice([STATUSES, random.sample(STATUSES, 3)]),
+                limit=random.choice([3, 500]),
+                changed_since=random.choice([0, at(10)]),
+                where=random.sample(conditions, random.randrange(3)),
+                text=random.choice(["", "", "", "JOB 1", "failed AT 1", "%"]),
+                order_by=random.choice(["changed_at", "changed_at", "duration_us", "wait_us"]),
+                ascending=random.random() < 0.5,
+            )
+            if random.random() < 0.5:
+                search = dataclasses.replace(search, after=search.position(random.choice(rows)))
+            expected = search.best(row for row in rows if search.matches(row, details.get(row.id)))
+            assert repository.search(search) == expected, search
+            found += len(expected)
+        assert found > 100
+
+    def test_job_ids_are_found_by_their_start(self, repository: ReportRepository) -> None:
+        hidden = enqueue("job hidden", 0)
+        hidden.delivery.hidden = True
+        done = [finish(start(enqueue(text, 0), 1), 2, "failed", retry=True) for text in ODD_TEXTS]
+        store(repository, [*done, hidden])
+        for prefix in "job", "j", "J", "%", "x", "_", "job😀", "absent":
+            expected = sorted(text for text in ODD_TEXTS if text.startswith(prefix))
+            # MySQL takes a trailing space for none.
+            assert {one.strip() for one in repository.read_job_ids(prefix, 9)} == set(
+                map(str.strip, expected)
+            )
+        assert len(repository.read_job_ids("j", 2)) == 2
 
     def test_hidden_rows_are_found_by_age(self, repository: ReportRepository) -> None:
         ended = [finish(start(enqueue(f"job {second}", 0), 1), second) for second in (2, 3, 4, 5)]
@@ -307,7 +370,7 @@ class ReportRepositoryContract(RepositoryContract):
         store(repository, ended)
         found = repository.search(Search(statuses=["completed"], hidden=True, changed_before=at(5), limit=10))
         assert [row.job_id for row in found] == ["job 4", "job 3"]
-        oldest = Search(statuses=["completed"], hidden=True, changed_since=at(4), oldest_first=True, limit=1)
+        oldest = Search(statuses=["completed"], hidden=True, changed_since=at(4), ascending=True, limit=1)
         assert [row.job_id for row in repository.search(oldest)] == ["job 4"]
 
     def test_rollups_add_up_however_they_are_batched(self, repository: ReportRepository) -> None:
@@ -321,6 +384,11 @@ class ReportRepositoryContract(RepositoryContract):
                 rollup for rollup in repository.read_rollups(span, limit=9) if rollup.actor_name == "work"
             ]
             assert [decode_figures(rollup.body).outcomes["completed"] for rollup in found] == counts
+        hours = repository.read_periods(
+            [Period(HOUR, before=at(3600)), Period(MINUTE, since=at(3600))],
+            [Condition("host", "among", ["host"])],
+        )
+        assert sorted(decode_figures(rollup.body).outcomes["completed"] for rollup in hours) == [1, 3]
         [first] = repository.read_rollups(MINUTE, limit=1)
         assert repository.read_rollups_by_id([first.id, 1]) == [first]
         assert (

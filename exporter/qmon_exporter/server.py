@@ -1,6 +1,5 @@
 """The exporter's three pages."""
 
-import socket
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import ThreadingHTTPServer
@@ -9,7 +8,7 @@ from urllib.parse import urlsplit
 
 from prometheus_client import CollectorRegistry, MetricsHandler
 
-from dramatiq_qmon.errors import QmonError
+from dramatiq_qmon.cli.options import listening
 
 _LANDING_PAGE = """<!doctype html>
 <html lang="en">
@@ -55,17 +54,9 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 128
 
     def __init__(self, listen: str, registry: CollectorRegistry) -> None:
-        host, _, port = listen.strip().rpartition(":")
-        if not port.isdecimal() or int(port) > 65535 or not host:
-            raise QmonError(
-                f"--listen takes HOST:PORT, such as 127.0.0.1:19191 or 0.0.0.0:19191, not {listen!r}"
-            )
-        self._host = host
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        try:
-            super().__init__((host.strip("[]"), int(port)), _Handler.factory(registry))
-        except OSError as error:
-            raise QmonError(f"cannot listen on {listen}: {error.strerror}") from None
+        self._host = listen.strip().rpartition(":")[0]
+        with listening(listen) as (self.address_family, address):
+            super().__init__(address, _Handler.factory(registry))
 
     @property
     def url(self) -> str:

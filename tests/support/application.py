@@ -75,6 +75,9 @@ def build(url, folder, *, position="last", retries=True, use_asyncio=False, brok
         if action == "wait":
             while not (folder / f"{argument}.open").exists():
                 time.sleep(0.01)
+        elif action == "block":
+            # No time limit can interrupt this.
+            os.system(f"until [ -e '{folder}/{argument}.open' ]; do sleep 0.1; done")
         elif action == "sleep":
             time.sleep(float(argument))
         elif action == "spin":
@@ -111,6 +114,9 @@ def build(url, folder, *, position="last", retries=True, use_asyncio=False, brok
             with diary.open("a") as file:
                 file.write(f" {time.time()}")
 
+    def private(name, runs, password):
+        scripted(name, runs if password == "hunter2" else ["fail:damaged"])
+
     def noop(*values):
         pass
 
@@ -137,6 +143,7 @@ def build(url, folder, *, position="last", retries=True, use_asyncio=False, brok
         monitor=monitor,
         scripted=actor(scripted),
         noop=actor(noop),
+        private=actor(private),
         napping=actor(napping),
         urgent=actor(scripted, "urgent", queue_name="interactive"),
         export=actor(scripted, "export", queue_name="bulk", priority=100),

@@ -123,8 +123,22 @@ class Cluster(ExitStack):
         self.callback(proxy.close)
         return proxy
 
-    def qmon(self, *arguments):
-        return run(BIN / "qmon", *arguments, cwd=self.folder, env=self.env)
+    def qmon(self, *arguments, input="", env=None):
+        return run(BIN / "qmon", *arguments, cwd=self.folder, env=self.env | (env or {}), input=input)
+
+    def repair(self, *arguments, **options):
+        """Each job's outcome and the reason for it, from a command that is given the broker."""
+        result = self.qmon(*arguments, "--json", "--broker", self.server.url, **options)
+        assert result.returncode < 2, result.stderr
+        return {
+            one["job_id"]: (one["outcome"], one["reason"]) for one in json.loads(result.stdout)["results"]
+        }
+
+    def dead_letters(self, queue="default"):
+        if self.on_redis:
+            with self.server.client() as client:
+                return client.zcard(f"dramatiq:{queue}.XQ")
+        return self.server.depth(f"{queue}.XQ")
 
     def python(self, source, env=None):
         return run(sys.executable, "-c", source, cwd=self.folder, env=self.env | (env or {}))

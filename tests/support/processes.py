@@ -103,3 +103,19 @@ class Exporter(Process):
 
     def age(self, queue_name="default"):
         return self.value("qmon_queue_oldest_age_seconds", queue_name=queue_name)
+
+
+def in_terminal(*command, env=None):
+    """All that a command writes to a terminal."""
+    ours, theirs = os.openpty()
+    environment = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
+    environment |= {"TERM": "xterm", "COLUMNS": "100"} | (env or {})
+    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=environment):
+        os.close(theirs)
+        written = b""
+        # Linux ends the output with an error.
+        with suppress(OSError):
+            while data := os.read(ours, 65536):
+                written += data
+    os.close(ours)
+    return written.decode()

@@ -60,6 +60,10 @@ class Observer:
         self._is_down = False
         self._outage: Outage | None = None
 
+    def close(self) -> None:
+        if self._inspector is not None:
+            self._inspector.close()
+
     def observe_settled(self) -> Snapshot:
         """For a single report: looks again after a moment if the broker's counts have a say."""
         snapshot = self.observe()

@@ -33,6 +33,10 @@ class QueueState:
     def is_late(self) -> bool:
         return self.age is not None and self.age > self.pool.threshold
 
+    @property
+    def verdict(self) -> str:
+        return "unknown" if self.age is None else "late" if self.is_late else "healthy"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:

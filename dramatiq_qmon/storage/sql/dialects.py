@@ -83,6 +83,13 @@ class Dialect(ABC):
     def greatest(self, *values: Any) -> Any:
         return fn.GREATEST(*values)
 
+    def joined(self, *texts: Any) -> Any:
+        return fn.CONCAT(*texts)
+
+    def position(self, text: Any, part: Any) -> Any:
+        """From 1, or 0 if it is not there."""
+        return fn.INSTR(text, part)
+
     def limit_waits(self, db: Any) -> None:  # noqa: B027
         """Called once the schema is in order, since a migration may take any time."""
 
@@ -149,6 +156,9 @@ class Sqlite(Dialect):
     def greatest(self, *values: Any) -> Any:
         return fn.MAX(*values)
 
+    def joined(self, *texts: Any) -> Any:
+        return NodeList(texts, glue=" || ", parens=True)
+
     def binding(self, name: str) -> object:
         # A connection would go on using a file that was deleted or replaced.
         with suppress(OSError):
@@ -193,6 +203,12 @@ class Postgres(Dialect):
 
     def parameter(self, kind: type) -> Any:
         return SQL(f"%s::{self._CASTS[kind]}")
+
+    def joined(self, *texts: Any) -> Any:
+        return NodeList(texts, glue=" || ", parens=True)
+
+    def position(self, text: Any, part: Any) -> Any:
+        return fn.STRPOS(text, part)
 
     def limit_waits(self, db: Any) -> None:
         # psycopg has no timeout for a reply, and TCP's do not notice a peer that is connected but frozen.

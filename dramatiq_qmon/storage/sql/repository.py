@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from itertools import compress, product
+from itertools import compress
 from operator import attrgetter, not_
 from typing import Any, Literal
 from zlib import crc32
@@ -21,8 +21,10 @@ from ...lifecycle.records import Details
 from ...lifecycle.rollups import Rollup
 from ...lifecycle.rows import Row
 from ...lifecycle.totals import QUEUED, Series, Total, lane_label
-from ..contract import Backlog, Lane, Queued, ReportRepository, Search
+from ..contract import Backlog, Lane, Period, Queued, ReportRepository
+from ..search import Condition, Search
 from .connection import Connection
+from .searches import Searches
 from .statements import Statements
 from .tables import (
     CLOSED_ROWS,
@@ -59,6 +61,7 @@ class PeeweeRepository(ReportRepository):
             raise SettingsError(f"database: {error}") from None
         self._dialect = self._target.dialect
         self._connection = Connection(self._target)
+        self._searches = Searches(self._dialect)
 
     @property
     def address(self) -> str | None:
@@ -202,30 +205,24 @@ class PeeweeRepository(ReportRepository):
         return int(queued or 0) - int(too_late)
 
     def search(self, search: Search) -> list[Row]:
-        ranges = []
-        for table, status in product((OPEN_ROWS, CLOSED_ROWS), search.statuses):
-            time, order = table.c.changed_at, (table.c.changed_at, table.c.id)
-            query = table.table.select(*table.columns).where(
-                table.c.hidden == search.hidden, table.c.status == status
-            )
-            query = query.where(time >= search.changed_since, time < search.changed_before).limit(
-                search.limit
-            )
-            ranges.append(
-                query.order_by(*(column if search.oldest_first else column.desc() for column in order))
-            )
-        return search.best(self._read_ranges(OPEN_ROWS, ranges))
+        return search.best(self._read_ranges(OPEN_ROWS, self._searches.rows(search)))
+
+    def reach(self, search: Search, rows: int) -> int | None:
+        edges = self._fetch_column(self._searches.edges(search, rows))
+        return (min if search.ascending else max)(edges, default=None)
+
+    def read_job_ids(self, prefix: str, limit: int) -> list[str]:
+        found = set(self._fetch_column(self._searches.job_ids(prefix, limit)))
+        return sorted(job_id for job_id in found if job_id.startswith(prefix))[:limit]
+
+    def read_periods(self, periods: Collection[Period], where: Collection[Condition] = ()) -> list[Rollup]:
+        return self._read_ranges(ROLLUPS, [self._searches.rollups(period, where) for period in periods])
 
     def read_rollups(
         self, span: int, *, since: int = 0, before: int = LATEST_TIME, limit: int
     ) -> list[Rollup]:
-        time = ROLLUPS.c.starts_at
-        query = ROLLUPS.table.select(*ROLLUPS.columns).where(
-            ROLLUPS.c.span == span, time >= since, time < before
-        )
-        return sorted(
-            self._read_ranges(ROLLUPS, [query.order_by(time).limit(limit)]), key=attrgetter("starts_at")
-        )
+        query = self._searches.rollups(Period(span, since, before)).order_by(ROLLUPS.c.starts_at).limit(limit)
+        return sorted(self._read_ranges(ROLLUPS, [query]), key=attrgetter("starts_at"))
 
     def read_rollups_by_id(self, ids: Collection[int]) -> list[Rollup]:
         return self._read(ROLLUPS, self._sql.rollups_by_id, self._dialect.members(ids)) if ids else []
@@ -237,6 +234,11 @@ class PeeweeRepository(ReportRepository):
         ]
         with self._planned():
             return self._read(table, *self._build(NodeList(packed, glue=" UNION ALL "))) if ranges else []
+
+    def _fetch_column(self, ranges: list[Any]) -> list[Any]:
+        union = NodeList([rows.select_from(SQL("*")) for rows in ranges], glue=" UNION ALL ")
+        with self._planned():
+            return [value for (value,) in self._fetch(*self._build(union))] if ranges else []
 
     def _planned(self) -> AbstractContextManager[None]:
         return self._connection.transaction() if self._dialect.plans_in_transaction else nullcontext()

@@ -18,6 +18,7 @@ class StoredDetails(Struct, array_like=True):
     arguments_whole: bool
     exception_message: str | None
     traceback: str | None
+    options: str | None
 
 
 class StoredTotal(Struct, array_like=True):

@@ -1,0 +1,88 @@
+"""How every repair is confirmed, followed and reported."""
+
+import sys
+from dataclasses import dataclass
+from typing import Annotated
+
+import typer
+
+from ..admin import Admin
+from ..errors import QmonError
+from ..operations.actions import Action, summarise
+from ..operations.repairs.plan import Pace, Plan, Report
+from .options import AsJson, flags_of, with_flags
+from .output import console, print_json, progress_bar, remark, text
+
+_MOST_LINES = 20
+_STYLES = {"refused": "red", "too late": "red", "requested": "yellow"}
+
+App = Annotated[
+    str | None, typer.Option(metavar="MODULE", help="Use its broker and encoder, where they are custom.")
+]
+Limit = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Only so many of the matches, oldest first.")
+]
+
+
+@dataclass(frozen=True)
+class Manner:
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would happen.")] = False
+    rate: Annotated[float | None, typer.Option(metavar="N", help="At most this many jobs a second.")] = None
+    as_json: AsJson = False
+
+
+with_manner = with_flags("manner", flags_of(Manner), Manner)
+
+
+def carry_out(admin: Admin, plan: Plan, manner: Manner, *, asks: bool = True) -> None:
+    """Exits with 1 if any job was refused, or if the answer was no."""
+    Pace(manner.rate)
+    if plan.note:
+        remark(plan.note)
+    if asks and plan.has_work and not manner.dry_run:
+        _confirm(plan, manner)
+    with progress_bar(plan.action.title(), hidden=plan.count < 2) as show:
+
+        def watch(entry: Action) -> None:
+            done = sum(entry.counts.values())
+            show(done / max(1, entry.total), f"{done:,} of {entry.total:,}")
+
+        report = admin.run(plan, rate=manner.rate, dry_run=manner.dry_run, watch=watch)
+    if manner.as_json:
+        print_json(report)
+    else:
+        _print(report)
+    raise typer.Exit(int(bool(report.refusals)))
+
+
+def _confirm(plan: Plan, manner: Manner) -> None:
+    if manner.yes:
+        remark(f"{plan.question}.")
+        return
+    remark(f"{plan.question}? [y/N] ", end="")
+    if not (answer := sys.stdin.readline()):
+        remark("")
+        raise QmonError("nobody is there to confirm it; add --yes, or --dry-run to see what would happen")
+    if answer.strip().lower() not in ("y", "yes"):
+        remark("Nothing was changed.")
+        raise typer.Exit(1)
+
+
+def _print(report: Report) -> None:
+    output = console()
+    results = sorted(report.results, key=lambda result: not result.is_refusal)
+    for result in results[:_MOST_LINES]:
+        reason = text(f": {result.reason}" if result.reason else "")
+        output.print(
+            text(result.job_id, "dim"),
+            text(result.outcome, _STYLES.get(result.outcome, "green")) + reason,
+            sep="  ",
+            soft_wrap=True,
+        )
+    if results[_MOST_LINES:]:
+        output.print(text("… and more, which --json lists.", "dim"))
+    if report.dry_run:
+        output.print(f"Nothing was changed. Without --dry-run: {summarise(report.counts)}.")
+    elif len(results) != 1:
+        output.print(f"{summarise(report.counts).capitalize()}.")

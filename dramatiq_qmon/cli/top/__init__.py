@@ -1,0 +1,1 @@
+"""`qmon top`: a dashboard in the terminal. Only `command` loads without Textual."""
