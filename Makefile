@@ -18,7 +18,7 @@ soak: .venv-bench/installed
 clean:
 	rm -rf .venv-demo .venv-test .venv-bench .tox build dist *.egg-info
 
-.venv-demo/installed: PACKAGES = --editable '.[redis,rabbitmq]'
+.venv-demo/installed: PACKAGES = --editable '.[redis,rabbitmq,tui,web]'
 .venv-test/installed: PACKAGES = tox
 .venv-bench/installed: PACKAGES = --editable '.[all,testing]' --requirement requirements-dev.txt
 

@@ -48,6 +48,10 @@ class BrokerUnavailable(QmonError):
     """A repair needs the broker, which cannot be used now."""
 
 
+class MissingQueue(BrokerUnavailable):
+    """RabbitMQ would drop what is sent to it."""
+
+
 class FlushTimeout(QmonError, TimeoutError):
     """Records were not stored in time. They are still in the journal."""
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import pytest
 
@@ -9,6 +10,7 @@ from dramatiq_qmon.durations import parse_duration
 
 from .support.marks import on_redis
 from .support.processes import BIN, Metrics, fetch, run
+from .support.waiting import wait_for
 
 
 def check_story(printed):
@@ -49,6 +51,11 @@ def test_on_a_real_broker_it_stays_up_to_explore_and_leaves_other_queues_alone(c
     check_story(demo.log)
     assert Metrics(fetch(address))("qmon_attempts_total", actor_name="reset_password") >= 24
     assert len(json.loads(run(BIN / "qmon", "jobs", "--json", "--config", config).stdout)) >= 40
+
+    link = re.search(r"Dashboard: (\S+)/\?token=([\w-]+)", demo.log)
+    api = partial(fetch, Authorization=f"Bearer {link[2]}")
+    wait_for(lambda: json.loads(api(f"{link[1]}/api/jobs?actor=send_receipt&status=completed"))["attempts"])
+    assert "ConnectionError" in api(f"{link[1]}/errors")
 
     assert demo.stop() == 0
     assert cluster.server.depth("interactive") == 1

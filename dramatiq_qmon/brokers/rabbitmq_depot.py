@@ -14,7 +14,7 @@ from dramatiq import Message
 from dramatiq.common import xq_name
 from pika.exceptions import AMQPError, ChannelClosedByBroker
 
-from ..errors import BrokerUnavailable
+from ..errors import BrokerUnavailable, MissingQueue
 from .address import cluster_name
 from .depot import Depot, Letter, decode, delivery_of
 from .rabbitmq import forget_closed_channel
@@ -70,7 +70,7 @@ class RabbitmqDepot(Depot):
     def send(self, queue_name: str, letters: Sequence[Letter]) -> None:
         with self.reaching():
             if self._count(queue_name) is None:
-                raise BrokerUnavailable(f"{self.address} has no queue {queue_name}; start its workers first")
+                raise MissingQueue(f"{self.address} has no queue {queue_name}; start its workers first")
             for message, _ in letters:
                 properties = pika.BasicProperties(
                     delivery_mode=2, priority=message.options.get("broker_priority")

@@ -23,6 +23,7 @@ from .repairs import cancel, prune, recover, replay
 from .stats import stats
 from .stuck import stuck
 from .top.command import top
+from .web import web
 from .why import why
 from .work import CONTEXT, work
 from .workers import workers
@@ -33,7 +34,7 @@ app = typer.Typer(
     # Tracebacks with local variables would show passwords.
     pretty_exceptions_enable=False,
 )
-_LOOKING = top, age, why, health, jobs, chain, errors, stats, workers, batches, export
+_LOOKING = top, web, age, why, health, jobs, chain, errors, stats, workers, batches, export
 _REPAIRING = replay, cancel, stuck, recover, prune, actions
 for command in *_LOOKING, *_REPAIRING, probe, doctor, demo, config, migrate:
     app.command()(command)

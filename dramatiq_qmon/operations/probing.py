@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -11,7 +12,7 @@ from dramatiq import Message
 
 from ..brokers.depot import Depot
 from ..durations import to_datetime
-from ..errors import QmonError
+from ..errors import MissingQueue, QmonError
 from ..ids import id_sequence
 from ..lifecycle.records import Delivery
 from ..settings import Settings
@@ -86,8 +87,10 @@ class Prober:
         )
         delivery.broker_id, delivery.hidden, delivery.probe = self._depot.address.id, True, True
         message, record = stamped(self._depot, message, delivery)
-        self._depot.send_one(message)
-        store(self._repository, [record])
+        # A queue that no worker has declared is one on which a probe never runs.
+        with suppress(MissingQueue):
+            self._depot.send_one(message)
+            store(self._repository, [record])
         return Probe(queue.name, message.message_id, sent_at, threshold, min(threshold, self._patience))
 
 

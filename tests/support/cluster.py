@@ -79,6 +79,14 @@ class Cluster(ExitStack):
         assert exporter.url
         return exporter
 
+    def web(self, *flags, env=None):
+        """`qmon web`, with its address as `url`."""
+        self.monitor.flush()
+        web = self.start(BIN / "qmon", "web", "--listen", "127.0.0.1:0", *flags, env=env)
+        web.link = web.wait_for_log(r"Dashboard: (\S+)\n")[1]
+        web.url = web.link.partition("/?")[0].rstrip("/")
+        return web
+
     def inspecting_exporter(self, url=None, env=None):
         self.monitor.flush()
         return self.exporter("--broker", url or self.server.url, env=env)

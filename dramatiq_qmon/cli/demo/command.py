@@ -4,7 +4,8 @@ import logging
 import os
 import shlex
 import signal
-from contextlib import closing, suppress
+import threading
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -12,10 +13,12 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from ...errors import MissingExtra
 from ...settings.pool_table import DEFAULT_POOLS
 from ..chain import chain_view
 from ..output import console, text
 from .brokers import demo_broker
+from .dashboard import open_in_browser, running_dashboard
 from .exporter import running_exporter
 from .play import introduction, play, waits_table
 from .shop import Shop
@@ -26,7 +29,8 @@ def demo(
         str | None, typer.Option(metavar="URL", help="Play it on Redis or RabbitMQ, under names of its own.")
     ] = None,
     keep_running: Annotated[
-        bool, typer.Option("--keep-running", help="Keep the load and the exporter up until Ctrl-C.")
+        bool,
+        typer.Option("--keep-running", help="Then open the dashboard, and keep the load up until Ctrl-C."),
     ] = False,
     speed: Annotated[
         float, typer.Option(min=1, max=60, metavar="N", help="How much faster than real time.")
@@ -76,12 +80,24 @@ def _tell_story(shop: Shop, output: Console) -> None:
 
 
 def _keep_running(shop: Shop, output: Console, metrics: str, config: Path) -> None:
-    output.print("\nThe two set-ups now take turns until Ctrl-C. In another terminal, try:")
-    for command in "qmon age", "qmon jobs":
-        output.print(f"  {command} --config {shlex.quote(str(config))}", soft_wrap=True)
-    output.print(f"  curl {metrics}")
-    quiet = Console(quiet=True)
-    with suppress(KeyboardInterrupt):
+    closed, quiet = threading.Event(), Console(quiet=True)
+    errands = threading.Thread(target=shop.run_errands, args=[closed])
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        errands.start()
+        stack.callback(errands.join)
+        stack.callback(closed.set)
+        output.print("\nThe two set-ups now take turns until Ctrl-C.")
+        try:
+            link = stack.enter_context(running_dashboard(shop.monitor.admin))
+        except MissingExtra as missing:
+            output.print(str(missing))
+        else:
+            output.print(f"Dashboard: {link}", soft_wrap=True)
+            open_in_browser(link)
+        output.print("In another terminal, try:")
+        for command in "qmon top", "qmon errors", "qmon jobs":
+            output.print(f"  {command} --config {shlex.quote(str(config))}", soft_wrap=True)
+        output.print(f"  curl {metrics}")
         while True:
             play(shop, quiet, shared=True)
             play(shop, quiet, shared=False)

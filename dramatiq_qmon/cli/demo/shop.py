@@ -1,10 +1,12 @@
 """The application that the demo plays: a shop with quick jobs and long ones."""
 
+import itertools
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from random import Random
 from typing import Any
 
 import dramatiq
@@ -39,6 +41,24 @@ class Shop:
         self.reset_password = self._actor(self._reset_password, "interactive", priority=0)
         self.charge_card = self._actor(self._charge_card, "standard", priority=10, min_backoff=100)
         self.export_catalogue = self._actor(self._export_catalogue, "bulk", priority=100)
+        self.send_receipt = self._actor(
+            self._send_receipt,
+            "interactive",
+            max_retries=0,
+            display_name="Receipt for order {}".format,
+            tags=["mail"],
+        )
+        self.resize_images = self._actor(self._resize_images, "standard", priority=10, max_retries=0)
+        self._random = Random()
+
+    def run_errands(self, closed: threading.Event) -> None:
+        """Everyday traffic, with the odd failure that a replay cures."""
+        for order in itertools.count(5001):
+            self.send_receipt.send(order)
+            if order % 60 == 22:
+                self.monitor.send_batch(self.resize_images, range(300), chunk_size=10, name="Thumbnails")
+            if closed.wait(self._random.uniform(0.2, 0.8)):
+                return
 
     @contextmanager
     def workers(self, *, shared: bool) -> Iterator[None]:
@@ -76,3 +96,13 @@ class Shop:
 
     def _export_catalogue(self, region: int) -> None:
         self._closing.wait(EXPORT_SECONDS / self.speed)
+
+    def _send_receipt(self, order: int) -> None:
+        time.sleep(self._random.uniform(0.01, 0.08))
+        if self._random.random() < 0.08:
+            raise TimeoutError("the mail server did not answer")
+
+    def _resize_images(self, image_ids: list[int]) -> None:
+        time.sleep(self._random.uniform(0.1, 0.3))
+        if self._random.random() < 0.04:
+            raise ValueError(f"image {image_ids[0]} is not a JPEG")
