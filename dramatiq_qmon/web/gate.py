@@ -61,6 +61,10 @@ class Gate:
         access, path, changes = self._access, path_of(request), request.method not in ("GET", "HEAD")
         if path.startswith("/static/"):
             return None
+        if request.scope["path"] == root_of(request):
+            return RedirectResponse(
+                f"{root_of(request)}/" + f"?{request.url.query}" * bool(request.url.query)
+            )
         if (
             isinstance(access, TokenAccess)
             and not is_api(request)
