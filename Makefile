@@ -10,7 +10,7 @@ test: .venv-test/installed
 	.venv-test/bin/tox run $(ARGS)
 
 bench: .venv-bench/installed
-	.venv-bench/bin/python -m benchmarks.$(or $(NAME),overhead) $(ARGS)
+	.venv-bench/bin/python -m benchmarks $(NAME) $(ARGS)
 
 soak: .venv-bench/installed
 	.venv-bench/bin/python -m tests.soak $(ARGS)

@@ -5,12 +5,13 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from collections import defaultdict
+from contextlib import ExitStack
 from statistics import median
 from typing import Any
 
-from tests.support.servers import Postgres, RabbitMQ, Redis
+from .common import SERVERS, private_folder, spread
+from .loads import LOADS
 
 TITLES = {
     "bare": "bare Dramatiq",
@@ -24,14 +25,10 @@ Setup = tuple[str, str | None]
 Figures = dict[Setup, list[dict[str, float]]]
 
 
-def run_phase(plan: dict[str, Any], folder: str, prefetch: int) -> dict[str, float]:
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("QMON_")}
-    environment |= {
-        "QMON_JOURNAL_DIR": folder,
-        "dramatiq_prom_db": folder,
-        "dramatiq_queue_prefetch": str(prefetch),
-    }
-    command = [sys.executable, "-W", "ignore", "-m", "benchmarks.subject", json.dumps(plan)]
+def run_phase(plan: dict[str, Any]) -> dict[str, float]:
+    environment = os.environ | {"dramatiq_queue_prefetch": str(plan["prefetch"])}
+    patched = ["gevent.monkey", "--module"] if plan["load"] == "gevent" else []
+    command = [sys.executable, "-W", "ignore", "-m", *patched, "benchmarks.subject", json.dumps(plan)]
     return json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
 
 
@@ -39,18 +36,19 @@ def measure(options: argparse.Namespace) -> Figures:
     setups: list[Setup] = [("bare", None), ("prometheus", None)]
     setups += [(name, database) for name in ("django", "qmon") for database in DATABASES]
     figures: Figures = defaultdict(list)
-    with (Redis if options.broker == "redis" else RabbitMQ)() as broker, Postgres() as postgres:
+    with SERVERS[options.broker]() as broker, SERVERS["postgres"]() as postgres:
         for _ in range(options.rounds):
             for name, database in (setup for setup in setups if setup[0] not in options.without):
-                with tempfile.TemporaryDirectory() as folder:
+                with ExitStack() as stack:
+                    folder = private_folder(stack)
                     url = (
                         postgres.new_database()
                         if database == "PostgreSQL"
                         else f"sqlite:///{folder}/bench.db"
                     )
                     plan = vars(options) | {"setup": name, "database": url, "broker": broker.url}
-                    sent = run_phase(plan | {"phase": "send"}, folder, options.prefetch)
-                    worked = run_phase(plan | {"phase": "work"}, folder, options.prefetch)
+                    sent = run_phase(plan | {"phase": "send"})
+                    worked = run_phase(plan | {"phase": "work"})
                 figures[name, database].append(
                     {"send": sent["cpu_us"], "work": worked["cpu_us"], "rate": worked["per_second"]}
                 )
@@ -62,8 +60,7 @@ def report(figures: Figures) -> None:
         return median(run[key] for run in figures[setup])
 
     def cell(setup: Setup, key: str) -> str:
-        values = [run[key] for run in figures[setup]]
-        return f"{median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
+        return spread(run[key] for run in figures[setup])
 
     def added(setup: Setup) -> float:
         return sum(middle(setup, phase) - middle(("bare", None), phase) for phase in ("send", "work"))
@@ -74,7 +71,7 @@ def report(figures: Figures) -> None:
         title = ", ".join(filter(None, [TITLES[setup[0]], setup[1]]))
         share = middle(setup, "rate") / middle(("bare", None), "rate")
         cells = [cell(setup, "send"), cell(setup, "work"), f"{added(setup):,.0f}", cell(setup, "rate")]
-        print(f"| {title} | {' | '.join(cells)} | {share:.0%} |")
+        print(f"| {title} | {' | '.join(cells)} | {share:.1%} |")
     for database in DATABASES:
         if ("django", database) in figures:
             ratio = added(("django", database)) / added(("qmon", database))
@@ -87,10 +84,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--broker", choices=["redis", "rabbitmq"], default="redis")
     parser.add_argument("--prefetch", type=int, default=1000, help="0 is Dramatiq's default")
-    parser.add_argument("--job-seconds", type=float, default=0, help="how long each job sleeps")
-    parser.add_argument(
-        "--argument-bytes", type=int, default=0, help="about how large each job's arguments are"
-    )
+    parser.add_argument("--load", choices=LOADS, default="noop")
     parser.add_argument("--without", nargs="*", choices=["prometheus", "django"], default=[])
     report(measure(parser.parse_args()))
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import sys
 import threading
 import time
@@ -10,6 +11,8 @@ from typing import Any
 
 import dramatiq
 from dramatiq import Broker, Worker
+
+from .loads import LOADS
 
 Waiter = Callable[[], None]
 
@@ -25,7 +28,7 @@ def make_broker(url: str) -> Broker:
 
 
 def add_bare(broker: Broker, database: str) -> tuple[Waiter, Callable[[], int] | None]:
-    """Each set-up returns a function that waits for its last row, and one that counts completed rows."""
+    """Each set-up returns a function that waits for its last row, and one that counts finished rows."""
     return lambda: None, None
 
 
@@ -61,7 +64,7 @@ def add_django(broker: Broker, database: str) -> tuple[Waiter, Callable[[], int]
     from django_dramatiq.models import Task
 
     broker.add_middleware(AdminMiddleware())
-    return lambda: None, Task.tasks.filter(status=Task.STATUS_DONE).count
+    return lambda: None, Task.tasks.filter(status__in=[Task.STATUS_DONE, Task.STATUS_FAILED]).count
 
 
 def add_qmon(broker: Broker, database: str) -> tuple[Waiter, Callable[[], int] | None]:
@@ -70,7 +73,7 @@ def add_qmon(broker: Broker, database: str) -> tuple[Waiter, Callable[[], int] |
 
     monitor = QueueMonitor(database=database)
     broker.add_middleware(monitor)
-    everything = Search(statuses=["completed"], limit=10**9)
+    everything = Search(statuses=["completed", "failed"], limit=10**9)
     return monitor.flush, lambda: len(monitor.repository.search(everything))
 
 
@@ -78,27 +81,34 @@ SETUPS = {"bare": add_bare, "prometheus": add_prometheus, "django": add_django, 
 
 
 def measure(plan: dict[str, Any]) -> dict[str, float]:
-    jobs = plan["jobs"]
+    jobs, load = plan["jobs"], LOADS[plan["load"]]
     broker = make_broker(plan["broker"])
     wait_for_rows, count_rows = SETUPS[plan["setup"]](broker, plan["database"])
     done, finished = itertools.count(1), threading.Event()
-    arguments = [[{"sku": f"item-{n:05}", "quantity": n} for n in range(plan["argument_bytes"] // 35)]]
+    # A failure would otherwise be printed, which costs more than any monitor.
+    logging.disable()
 
-    @dramatiq.actor(broker=broker)
     def job(items: object = None) -> None:
-        if plan["job_seconds"]:
-            time.sleep(plan["job_seconds"])
-        if next(done) == jobs:
-            finished.set()
+        try:
+            load.work()
+        finally:
+            if next(done) == jobs:
+                finished.set()
 
+    actors = [
+        dramatiq.actor(
+            job, broker=broker, actor_name=f"job{n}", queue_name=f"q{n % load.queues}", max_retries=0
+        )
+        for n in range(load.actors)
+    ]
     broker.emit_after("process_boot")
     wait_for_rows()
     cpu, clock = time.process_time(), time.perf_counter()
     if plan["phase"] == "send":
-        for _ in range(jobs):
-            job.send(*arguments if plan["argument_bytes"] else ())
+        for actor in itertools.islice(itertools.cycle(actors), jobs):
+            actor.send(*load.arguments)
     else:
-        worker = Worker(broker, worker_threads=8)
+        worker = Worker(broker, worker_threads=load.threads)
         worker.start()
         finished.wait()
         worker.work_queue.join()
@@ -107,8 +117,9 @@ def measure(plan: dict[str, Any]) -> dict[str, float]:
 
     if plan["phase"] == "work":
         worker.stop()
+        broker.flush_all()
         if count_rows and (rows := count_rows()) != jobs:
-            sys.exit(f"{plan['setup']} stored {rows} completed rows for {jobs} jobs")
+            sys.exit(f"{plan['setup']} stored {rows} finished rows for {jobs} jobs")
     broker.close()
     return {"cpu_us": cpu / jobs * 1e6, "per_second": jobs / clock}
 

@@ -1,7 +1,6 @@
 """Other middleware, other frameworks, and workers and stamps of other versions."""
 
 import json
-import sys
 
 import dramatiq
 import dramatiq_abort
@@ -10,24 +9,10 @@ import pytest
 from dramatiq_qmon import QueueMonitor
 
 from .support import crowded_worker
-from .support.marks import at_either_end, on_redis
+from .support.marks import at_either_end
 from .support.processes import BIN, Metrics, fetch
 from .support.servers import free_port
 from .support.waiting import wait_until_equal
-
-DJANGO_SETTINGS = """
-SECRET_KEY = "test"
-INSTALLED_APPS = ["django_dramatiq", "shop"]
-DRAMATIQ_BROKER = {{
-    "BROKER": "dramatiq.brokers.redis.RedisBroker",
-    "OPTIONS": {{"url": {url!r}}},
-    "MIDDLEWARE": [
-        "dramatiq.middleware.Retries",
-        "django_dramatiq.middleware.DbConnectionsMiddleware",
-        "dramatiq_qmon.QueueMonitor",
-    ],
-}}
-"""
 
 
 @at_either_end
@@ -74,23 +59,6 @@ def test_rows_are_right_beside_the_usual_middleware(cluster, redis, position):
     wait_until_equal(lambda: cluster.total("attempts"), 9)
     wait_until_equal(lambda: Metrics(fetch(f"http://127.0.0.1:{port}"))("dramatiq_messages_total"), 9)
     assert "Unexpected failure" not in worker.log
-
-
-@on_redis
-def test_django_dramatiq_needs_only_the_dotted_path(cluster):
-    (cluster.folder / "shop").mkdir()
-    (cluster.folder / "shop/__init__.py").touch()
-    (cluster.folder / "shop/tasks.py").write_text(
-        "import dramatiq\n\n@dramatiq.actor(tags=['mail'])\ndef greet(): pass"
-    )
-    (cluster.folder / "site_settings.py").write_text(DJANGO_SETTINGS.format(url=cluster.server.url))
-    env = {"DJANGO_SETTINGS_MODULE": "site_settings"}
-    cluster.start(sys.executable, "-m", "django", "rundramatiq", "--processes", 1, env=env)
-    sent = cluster.python(
-        "import django; django.setup(); from shop.tasks import greet; print(greet.send().message_id)", env
-    )
-    [row] = cluster.wait_for_chain(sent.stdout.strip(), "completed")
-    assert (row.tags, row.enqueued_at is not None) == (["mail"], True)
 
 
 def test_a_worker_without_the_middleware_runs_stamped_messages_unharmed(cluster):

@@ -15,7 +15,20 @@ from dramatiq_qmon import SettingsError, pools
 from .support.marks import on_redis
 from .support.processes import BIN, ROOT, run
 from .support.waiting import wait_for, wait_until_equal
-from .test_neighbours import DJANGO_SETTINGS
+
+DJANGO_SETTINGS = """
+SECRET_KEY = "test"
+INSTALLED_APPS = ["django_dramatiq", "shop"]
+DRAMATIQ_BROKER = {{
+    "BROKER": "dramatiq.brokers.redis.RedisBroker",
+    "OPTIONS": {{"url": {url!r}}},
+    "MIDDLEWARE": [
+        "dramatiq.middleware.Retries",
+        "django_dramatiq.middleware.DbConnectionsMiddleware",
+        "dramatiq_qmon.QueueMonitor",
+    ],
+}}
+"""
 
 TASKS = """
 import dramatiq, time

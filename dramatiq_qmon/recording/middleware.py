@@ -87,9 +87,7 @@ class QueueMonitor(Middleware):
         # Here, so that a worker loads none of it.
         from ..admin import Admin
 
-        return Admin.on(
-            self.settings, self._readable(), self._recorder.actors.broker, self._recorder.catch_up
-        )
+        return Admin.on(self.settings, self.repository, self._recorder.actors.broker, self._recorder.catch_up)
 
     def run_inline(self, message: Message[Any]) -> Any:
         """Run a message on this thread and record it. Returns the actor's result, or raises its exception.

@@ -1,8 +1,11 @@
-"""Fills a repository with a week of a made-up shop's history, through the real write path."""
+"""Makes a week of a shop's history, and long queues, through the real write path."""
 
 import uuid
 from random import Random
 
+import dramatiq
+
+from dramatiq_qmon.brokers.address import address_of
 from dramatiq_qmon.durations import SECOND, now
 from dramatiq_qmon.ids import id_sequence
 from dramatiq_qmon.lifecycle.records import (
@@ -18,6 +21,7 @@ from dramatiq_qmon.lifecycle.records import (
 from dramatiq_qmon.operations.rollups import merge_rollups, prune_rollups
 from dramatiq_qmon.operations.storing import store
 from dramatiq_qmon.storage import ReportRepository
+from tests.support.cluster import Cluster
 
 #: A little under the week that successes are kept, so that housekeeping leaves it alone.
 SPAN = round(6.8 * 86400) * SECOND
@@ -63,3 +67,34 @@ def fill(repository: ReportRepository, rows: int) -> None:
         merge_rollups(repository)
     while prune_rollups(repository, end, 90 * 86400 * SECOND):
         pass
+
+
+def fill_queue(cluster: Cluster, jobs: int) -> None:
+    """Real messages and their rows, written in bulk since `send` would take minutes."""
+    cluster.app.noop.send()
+    cluster.monitor.flush()
+    ids, broker = id_sequence(), cluster.app.broker
+    body, broker_id = cluster.app.noop.message().encode(), address_of(broker).id
+    for first in range(1, jobs, _BATCH):
+        names = [dramatiq.message.generate_unique_id() for _ in range(min(_BATCH, jobs - first))]
+        if cluster.on_redis:
+            broker.client.hset("dramatiq:default.msgs", mapping=dict.fromkeys(names, body))
+            broker.client.rpush("dramatiq:default", *names)
+        else:
+            for _ in names:
+                broker.channel.basic_publish("", "default", body)
+        at = now() - SECOND
+        deliveries = [
+            Delivery(
+                next(ids),
+                name,
+                "noop",
+                "default",
+                at + n,
+                at + n,
+                broker_id=broker_id,
+                broker_message_id=name,
+            )
+            for n, name in enumerate(names)
+        ]
+        store(cluster.monitor.repository, [Enqueued(one, one.ready_at or 0, False) for one in deliveries])

@@ -1,0 +1,29 @@
+"""Runs the named benchmark with its own flags, or else all of them in turn."""
+
+import subprocess
+import sys
+
+EVERYTHING = [
+    "overhead",
+    "overhead --broker rabbitmq --without django",
+    "overhead --load 10ms --jobs 4000 --without django prometheus",
+    "overhead --load 10ms --jobs 4000 --without django prometheus --broker rabbitmq",
+    *(
+        f"overhead --load {load} --jobs 1000 --rounds 3 --without django"
+        for load in ("cpu", "failing", "1kb", "100kb")
+    ),
+    *(f"overhead --load {load} --rounds 3 --without django" for load in ("gevent", "names")),
+    "hooks",
+    "imports",
+    "history",
+    "history --database postgres",
+    "writers",
+    "upkeep",
+    "memory",
+    "incident",
+]
+
+for line in [sys.argv[1:]] if sys.argv[1:] else map(str.split, EVERYTHING):
+    print(f"\n## {' '.join(line)}\n", flush=True)
+    if status := subprocess.run([sys.executable, "-m", f"benchmarks.{line[0]}", *line[1:]]).returncode:
+        sys.exit(status)
