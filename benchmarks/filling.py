@@ -20,7 +20,7 @@ from dramatiq_qmon.lifecycle.records import (
 )
 from dramatiq_qmon.operations.rollups import merge_rollups, prune_rollups
 from dramatiq_qmon.operations.storing import store
-from dramatiq_qmon.storage import ReportRepository
+from dramatiq_qmon.storage import ReportRepository, Search
 from tests.support.cluster import Cluster
 
 #: A little under the week that successes are kept, so that housekeeping leaves it alone.
@@ -43,13 +43,17 @@ _BATCH = 2000
 
 
 def fill(repository: ReportRepository, rows: int) -> None:
-    random, ids, end = Random(rows), id_sequence(), now()
+    """At the rate of so many rows a week, from the last stored one until now."""
+    random, ids, end = Random(), id_sequence(), now()
+    last = repository.search(Search(statuses=["completed"], limit=1))
+    span = end - last[0].changed_at if last else SPAN
+    rows = rows * span // SPAN
     weights = [actor[2] for actor in ACTORS]
     for first in range(0, rows, _BATCH):
         records: list[Record] = []
         for number in range(first, min(rows, first + _BATCH)):
             actor, queue, _, seconds, failures = random.choices(ACTORS, weights)[0]
-            finished_at = end - SPAN + SPAN * (number + 1) // rows
+            finished_at = end - span + span * (number + 1) // rows
             duration = round(seconds * random.lognormvariate(0, 0.5) * SECOND)
             ready_at = finished_at - duration - round(random.lognormvariate(-3, 1.5) * SECOND)
             job_id = str(uuid.UUID(int=random.getrandbits(128), version=4))

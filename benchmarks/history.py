@@ -145,9 +145,11 @@ def main() -> None:
             )
             # The long history is exactly as long as is allowed, and must stay so.
             cluster.env["QMON_MAX_ROWS"] = "100000000"
-            if not options.filled:
-                fill(cluster.repository, rows)
+            fill(cluster.repository, rows)
             clusters.append(cluster)
+        # The time that has passed meanwhile is filled too, since some readings are about the last minutes.
+        for cluster, rows in zip(clusters, sizes, strict=True):
+            fill(cluster.repository, rows)
         print(f"{stored_bytes(database) / options.rows:.0f} bytes a row, indexes and all\n")
         titles = ["reading", *(f"ms on {rows:,} rows" for rows in sizes), "ratio"]
         pairs = zip(*map(readings, clusters), strict=True)

@@ -106,7 +106,7 @@ class Admin:
         return count(self._reports, self._search(filters))
 
     def job(self, job_id: str) -> Story:
-        """The start of the id is enough, here and in every repair, if no other job shares it."""
+        """The start of the id is enough, if no other job shares it. Repairs take whole ids."""
         return tell(self.repository, job_id)
 
     def export(self, format: str = "csv", *job_ids: str, **filters: Any) -> Iterator[Chunk]:

@@ -1,6 +1,5 @@
 """Every error that dramatiq-qmon raises on purpose. Their messages are one line and name the fix."""
 
-import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -52,6 +51,10 @@ class MissingQueue(BrokerUnavailable):
     """RabbitMQ would drop what is sent to it."""
 
 
+class Interrupted(QmonError):
+    """A repair was told to stop, and did so between two of its steps."""
+
+
 class FlushTimeout(QmonError, TimeoutError):
     """Records were not stored in time. They are still in the journal."""
 
@@ -67,6 +70,8 @@ def parsing(field: str) -> Iterator[None]:
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Say what to write in place of a mistyped word."""
+    import difflib
+
     valid = list(choices)
     if nearest := difflib.get_close_matches(word.lower(), valid, n=1):
         return f"did you mean {nearest[0]!r}?"

@@ -91,6 +91,8 @@ def test_text_from_jobs_cannot_drive_the_terminal(qmon, local):
         (["cancel", "--yes", "--actor", "a", "--rate", "0"], "--rate"),
         (["replay", "--dead"], "pass --broker URL"),
         (["recover", "--broker", "redis://:hunter2@127.0.0.1:1"], "cannot use redis at"),
+        (["replay", "--dead", "--app", "json"], "json sets no broker"),
+        (["replay", "--dead", "--app", "tests.support.worker"], "KeyError('TEST_APPLICATION') at"),
         (["top"], "needs a terminal"),
         (
             ["errors", "--repository", "examples.file_repository:create"],

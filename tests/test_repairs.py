@@ -2,15 +2,20 @@
 
 import re
 import signal
+from unittest.mock import patch
+
+from msgspec.structs import replace
 
 from dramatiq_qmon import Admin
 from dramatiq_qmon.operations.actions import prune_actions
 from dramatiq_qmon.operations.cancellations import forget_requests, read_index
+from dramatiq_qmon.operations.repairs.cancel import _Request
 from dramatiq_qmon.operations.storing import store
 from dramatiq_qmon.testing.histories import enqueue
 
 from .support.history import ago, ran
 from .support.marks import on_every_database, on_rabbitmq, on_redis
+from .support.processes import BIN
 from .support.waiting import wait_for, wait_until_equal
 
 ERROR = "ValueError", "a.py:1 in f", "no"
@@ -105,6 +110,55 @@ def test_the_answers_hold_when_workers_race_the_cancellation(cluster):
 
 
 @on_redis
+def test_every_waiting_message_of_a_job_is_cancelled_and_a_run_that_was_too_late_is_left_alone(cluster):
+    worker, admin = cluster.worker(threads=2, recovers=True), cluster.monitor.admin
+    twice = cluster.send("ok", delay=6000)
+    cluster.app.broker.enqueue(twice.copy(queue_name="default"), delay=6000)
+    assert admin.cancel(twice.message_id).counts == {"cancelled": 1}
+
+    polling, starting = (
+        cluster.send("retry:1500", max_retries=99),
+        cluster.send("wait:never", "ok", delay=1000),
+    )
+    wait_for(lambda: [(one.status, one.releases) for one in cluster.chain(polling)] == [("queued", 1)])
+    plan = admin.plan("cancel", polling.message_id)
+    wait_for(lambda: [one.releases > 1 and one.status for one in cluster.chain(polling)] == ["queued"])
+    assert admin.run(plan).counts == {"cancelled": 1}
+    runs = cluster.runs(polling)
+    wait_until_equal(lambda: cluster.total("attempts", "cancelled"), 3)
+    assert (cluster.runs(twice), cluster.runs(polling)) == (0, runs)
+
+    # The request for this one is made after it has started, and before its row shows that.
+    [row] = cluster.repository.read_rows([starting.message_id])
+    with patch.object(
+        cluster.repository, "read_rows", side_effect=_first_answer([replace(row, run_id=None)], cluster)
+    ):
+        request = _Request(cluster.repository, admin.settings, [starting.message_id])
+    assert [result.outcome for result in request.answers()] == ["too late"]
+    worker.kill()
+    cluster.worker(recovers=True)
+    cluster.wait_for_chain(starting, "timeout", "completed")
+
+
+def _first_answer(rows, cluster):
+    answers, read_rows = [rows], cluster.repository.read_rows
+    return lambda job_ids: answers.pop() if answers else read_rows(job_ids)
+
+
+@on_redis
+def test_an_interrupted_repair_stops_between_steps_and_logs_what_it_did(cluster):
+    jobs = [cluster.send("ok", delay=600_000) for _ in range(40)]
+    cluster.monitor.flush()
+    command = cluster.start(BIN / "qmon", "cancel", "--actor", "scripted", "--rate", "3", "--yes")
+    wait_for(lambda: cluster.chain(jobs[1])[0].cancel_requested)
+    command.popen.send_signal(signal.SIGINT)
+    assert command.popen.wait(40) == 2
+    requested = sum(cluster.chain(job)[0].cancel_requested for job in jobs)
+    assert (f"stopped with {requested} requested" in command.log, requested < 40) == (True, True)
+    assert cluster.monitor.admin.actions()[0].summary == f"{requested} requested (interrupted)"
+
+
+@on_redis
 def test_recover_hands_back_what_a_dead_worker_holds_and_nothing_of_a_live_one(cluster):
     cluster.env["QMON_HEARTBEAT_TIMEOUT"] = "4s"
     cluster.worker("--queues", "interactive", threads=1)
@@ -149,6 +203,7 @@ def test_prune_removes_expired_or_given_jobs_and_keeps_the_statistics(repository
     assert admin.prune(dry_run=True).counts == {"deleted": 2}
     assert re.match(r"Prune 2 jobs \(successes older than 7 d", qmon("prune", input="y\n").stderr)
     assert left() == {"failed", "recent", "named", "waiting"}
+    assert "add --yes" in qmon("cancel", "wait").stderr
     refused = qmon("prune", "nam", "waiting", "--yes")
     assert (refused.returncode, "1 refused, 1 deleted" in refused.stdout) == (1, True)
     assert admin.prune(older_than="1h").counts == {"deleted": 1}

@@ -229,6 +229,9 @@ def test_a_stuck_job_is_resolved_or_retried_and_its_late_outcome_still_counts(cl
     assert (first.inferred, second.attempt, second.retried_from_id) == (True, 1, first.id)
     assert cluster.qmon("stuck").stdout == "No job is stuck.\n"
 
+    assert "stuck --retry" in cluster.repair("replay", given_up.message_id)[given_up.message_id][1]
+    assert cluster.repair("stuck", "--retry", given_up.message_id, "--yes") == {given_up.message_id: REPLAYED}
+
     cluster.open("late")
     wait_for(lambda: not cluster.chain(given_up)[0].inferred and not cluster.chain(retried)[0].inferred)
     assert cluster.chain(given_up)[0].duration_ms > row.duration_ms

@@ -1,13 +1,17 @@
 """The REST API, on `qmon web`."""
 
+import html
 import json
 import re
+from datetime import UTC, datetime
 
 import httpx
 import pytest
 from starlette.testclient import TestClient
 
 from dramatiq_qmon import Admin
+from dramatiq_qmon.durations import SECOND, now
+from dramatiq_qmon.operations.actions import Action, log_action
 from dramatiq_qmon.operations.storing import store
 from dramatiq_qmon.testing.histories import enqueue
 from dramatiq_qmon.web import create_app
@@ -67,6 +71,11 @@ def test_it_answers_as_the_commands_do(client, qmon):
         ("delete", {"filter": {"actor": [], "status": ["failed"]}}, 422, "actor"),
         ("delete", {"filter": {"actor": ["work"]}, "at_most": 4}, 409, None),
         ("delete", {}, 409, None),
+        ("delete", {"job_ids": ["han"]}, 404, None),
+        ("delete?dry_run=true", {"job_ids": ["a/1"]}, 422, "dry_run"),
+        ("stuck?queue=other", None, 422, "queue"),
+        ("stuck/resolve", {"job_ids": []}, 422, "job_ids"),
+        ("jobs/late/cancel", {"dry_run": "perhaps"}, 422, "dry_run"),
         ("delete", {"job_ids": ["x" * 3_000_000]}, 413, None),
     ],
 )
@@ -74,6 +83,36 @@ def test_a_mistake_names_its_field_and_changes_nothing(client, path, body, statu
     answer = client.request("GET" if body is None else "POST", f"/api/{path}", json=body)
     assert (answer.status_code, answer.json()["field"]) == (status, field)
     assert client.get("/api/actions").json() == []
+
+
+def test_a_confirmation_never_comes_to_mean_other_jobs(client, repository):
+    def confirm(path):
+        page = client.post(f"/repair/{path}").text
+        form = page[page.index('<form class="card dialog"') :]
+        target = html.unescape(re.search(r'action="([^"]+)"', form)[1])
+        return lambda: client.post(target, data=dict(re.findall(r'name="(\w+)" value="([^"]*)"', form)))
+
+    resolve, delete = confirm("resolve/confirm"), confirm("delete/confirm?status=failed&since=1h&until=10s")
+    client.post("/api/stuck/resolve", json={})
+    client.delete("/api/jobs/a%2F1")
+    store(repository, [ran("also hangs", 4000)[0], *ran("too new", 9.9, error=ERROR)])
+    wait_until_equal(lambda: len(client.get("/api/jobs?status=failed&until=10s").json()["attempts"]), 2)
+    assert "no longer the jobs that you confirmed" in resolve().text
+    delete()
+    wait_until_equal(
+        lambda: [one["job_id"] for one in client.get("/api/actions/3").json()["results"]], ["a/3"]
+    )
+    assert client.request("DELETE", "/api/jobs/too new", json={"dry_run": True}).json()["counts"] == {
+        "deleted": 1
+    }
+    assert [client.get(f"/{path}").status_code for path in ("jobs/too new", "jobs?queeu=x")] == [200, 422]
+
+
+def test_a_repair_whose_process_died_does_not_stay_running(client, repository, monkeypatch):
+    log_action(repository, Action(at=datetime.now(UTC), who="ada", action="replay", what="all", total=9))
+    assert client.get("/api/actions/1").json()["state"] == "running"
+    monkeypatch.setattr(repository, "now", lambda: now() + 30 * SECOND)
+    assert "so it can be run again" in client.get("/actions/1").text
 
 
 @on_redis

@@ -28,13 +28,13 @@ if tonumber(redis.call("zscore", KEYS[1], ARGV[1]) or 0) > tonumber(ARGV[2]) the
     return {}
 end
 local moved = {}
-for _, id in ipairs(redis.call("smembers", KEYS[2])) do
-    if redis.call("hexists", KEYS[4], id) == 1 then
+for i = 3, #ARGV do
+    local id = ARGV[i]
+    if redis.call("srem", KEYS[2], id) == 1 and redis.call("hexists", KEYS[4], id) == 1 then
         redis.call("lpush", KEYS[3], id)
         table.insert(moved, id)
     end
 end
-redis.call("del", KEYS[2])
 return moved
 """
 
@@ -104,12 +104,14 @@ class RedisDepot(Depot):
                         job_ids[message_id] = sight(message_id, body, delayed=False).job_id or message_id
         return Holding(client_id, queue_name, job_ids)
 
-    def hand_back(self, holding: Holding, last_heard: int) -> set[str]:
-        """The message ids that were still held, by a client that has said nothing since."""
+    def hand_back(self, holding: Holding, message_ids: list[str], last_heard: int) -> set[str]:
+        """Returns those that were still held, by a client that has said nothing since."""
         queue = self._prefix + holding.queue_name
         keys = self._heartbeats, self._acks(holding.client_id, holding.queue_name), queue, f"{queue}.msgs"
         with self.reaching():
-            moved = self._client.eval(_HAND_BACK, len(keys), *keys, holding.client_id, last_heard // 1000)
+            moved = self._client.eval(
+                _HAND_BACK, len(keys), *keys, holding.client_id, last_heard // 1000, *message_ids
+            )
         return set(map(as_text, moved))
 
     def _acks(self, client_id: str, queue_name: str) -> str:

@@ -8,7 +8,7 @@ from ..errors import QmonError
 from ..settings import Settings
 from .filters import JobIds, with_filters
 from .options import administering, with_settings
-from .repairing import App, Limit, Manner, carry_out, with_manner
+from .repairing import App, Limit, Manner, carry_out, whole_ids, with_manner
 
 
 @with_settings
@@ -30,8 +30,8 @@ def replay(
     Example: qmon replay --error 3fa91c07 --rate 50 --broker redis://localhost:6379/0
     """
     with administering(settings, app) as admin:
-        plan = admin.plan("replay", *job_ids or (), limit=limit, **filters)
-        carry_out(admin, plan, manner, asks=len(job_ids or ()) != 1)
+        job_ids, asks = whole_ids(admin, job_ids)
+        carry_out(admin, admin.plan("replay", *job_ids, limit=limit, **filters), manner, asks=asks)
 
 
 @with_settings
@@ -48,8 +48,8 @@ def cancel(
     Example: qmon cancel --actor send_newsletter
     """
     with administering(settings) as admin:
-        plan = admin.plan("cancel", *job_ids or (), limit=limit, **filters)
-        carry_out(admin, plan, manner, asks=len(job_ids or ()) != 1)
+        job_ids, asks = whole_ids(admin, job_ids)
+        carry_out(admin, admin.plan("cancel", *job_ids, limit=limit, **filters), manner, asks=asks)
 
 
 @with_settings
@@ -84,7 +84,5 @@ def prune(
     if given and older_than is not None:
         raise QmonError("--older-than takes no ids or filters; with a filter, use --until")
     with administering(settings) as admin:
-        action = "delete" if given else "prune"
-        carry_out(
-            admin, admin.plan(action, *job_ids or (), limit=limit, older_than=older_than, **filters), manner
-        )
+        action, job_ids = "delete" if given else "prune", whole_ids(admin, job_ids)[0]
+        carry_out(admin, admin.plan(action, *job_ids, limit=limit, older_than=older_than, **filters), manner)

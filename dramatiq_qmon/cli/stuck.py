@@ -10,7 +10,7 @@ from ..settings import Settings
 from .filters import JobIds
 from .options import administering, with_settings
 from .output import console, left, print_json, right, table, text
-from .repairing import App, Manner, carry_out, with_manner
+from .repairing import App, Manner, carry_out, whole_ids, with_manner
 
 
 @with_settings
@@ -31,8 +31,10 @@ def stuck(
     """
     with administering(settings, app) as admin:
         if resolve or retry:
-            plan = admin.plan("retry" if retry else "resolve", *job_ids or ())
-            carry_out(admin, plan, manner, asks=retry or len(job_ids or ()) != 1)
+            job_ids, asks = whole_ids(admin, job_ids)
+            carry_out(
+                admin, admin.plan("retry" if retry else "resolve", *job_ids), manner, asks=retry or asks
+            )
             return
         if job_ids:
             raise QmonError("say what to do with them: --resolve or --retry")

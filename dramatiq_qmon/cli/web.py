@@ -1,6 +1,7 @@
 """`qmon web`"""
 
 import logging
+import signal
 import socket
 from contextlib import suppress
 from typing import Annotated
@@ -30,6 +31,8 @@ def web(
 
     # It logs many lines for each failed connection, and the pages say it once.
     logging.getLogger("pika").setLevel(logging.CRITICAL)
+    # So that it exits in the ordinary way, and repairs can end between two steps.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     settings.open_inspector()
     with administering(settings, app) as admin, open_listener(listen) as listener:
         service = prepare(admin, listener)

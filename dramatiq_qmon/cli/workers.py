@@ -12,7 +12,7 @@ from ..text import format_size
 from .options import AsJson, administering, with_settings
 from .output import console, left, local_time, print_json, right, table, text
 
-COLUMNS = ("Worker", "State", "Queues", "Busy", "Held", "Memory", "Running")
+COLUMNS = ("Worker", "State", "Busy", "Held", "Memory", "Running", "Queues")
 
 
 @with_settings
@@ -37,11 +37,11 @@ def worker_row(worker: WorkerProcess) -> list[Text]:
     return [
         text(f"{worker.host}:{worker.pid}"),
         text("alive", "green") if alive else text(f"silent since {local_time(worker.seen_at)}", "red"),
-        text(", ".join(worker.queues)),
         text(f"{worker.busy_threads} of {worker.threads}"),
         text(worker.prefetched),
         text(worker.rss_bytes and format_size(worker.rss_bytes)),
         text(_summary(worker.running)),
+        text(", ".join(worker.queues)),
     ]
 
 

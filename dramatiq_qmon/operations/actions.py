@@ -1,7 +1,7 @@
 """The log of what operators did. Entries are numbered, so a page of it costs the same however long it is."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec import Struct
 
@@ -10,6 +10,8 @@ from ..storage import Changes, Repository
 from .notes import Notes
 
 _PRUNED_AT_ONCE = 200
+#: A repair that runs writes its entry twice a second.
+_SILENCE = timedelta(seconds=20)
 
 
 @dataclass(kw_only=True)
@@ -23,7 +25,9 @@ class Action:
     what: str
     #: How many jobs were selected.
     total: int
-    #: `running`, `finished` or `interrupted`. One whose process was killed stays `running`.
+    #: When its process last wrote this.
+    updated_at: datetime | None = None
+    #: `running`, `finished` or `interrupted`.
     state: str = "running"
     #: Why it was interrupted.
     problem: str | None = None
@@ -67,7 +71,7 @@ def summarise(counts: dict[str, int]) -> str:
 def log_action(repository: Repository, action: Action) -> None:
     """Gives a new entry its id, and replaces one that has an id."""
     with repository.transaction([_EXTENT.lock()]):
-        changes = Changes()
+        changes, action.updated_at = Changes(), to_datetime(repository.now())
         if not action.id:
             extent = _EXTENT.read(repository) or _Extent()
             action.id = extent.last = extent.last + 1
@@ -77,7 +81,14 @@ def log_action(repository: Repository, action: Action) -> None:
 
 
 def read_action(repository: Repository, action_id: int) -> Action | None:
-    return _ACTIONS.read(repository, str(action_id))
+    action = _ACTIONS.read(repository, str(action_id))
+    if (
+        action
+        and action.state == "running"
+        and to_datetime(repository.now()) - (action.updated_at or action.at) > _SILENCE
+    ):
+        action.state, action.problem = "interrupted", "its process has ended, or lost the database"
+    return action
 
 
 def list_actions(repository: Repository, limit: int, before: int | None) -> list[Action]:

@@ -39,6 +39,16 @@ def add_request(repository: Repository, changes: Changes, rows: Collection[Row])
     return index.latest
 
 
+def retract(repository: Repository, number: int, delivery_ids: Collection[int]) -> None:
+    with repository.transaction([INDEX.lock()]):
+        index, changes = read_index(repository), Changes()
+        rest = [pair for pair in _REQUESTS.read(repository, str(number)) or () if pair[1] not in delivery_ids]
+        index.sizes = {one: size for one, size in (index.sizes | {number: len(rest)}).items() if size}
+        INDEX.put(changes, index)
+        _REQUESTS.put(changes, rest or None, str(number))
+        repository.write(changes)
+
+
 def forget_requests(repository: Repository, before: int, seconds: float) -> None:
     """Those whose messages were all gone by `before`. Until then, one whose ack was lost may come again."""
     deadline = time.monotonic() + seconds
@@ -49,12 +59,7 @@ def forget_requests(repository: Repository, before: int, seconds: float) -> None
         if not any(
             row.delivery_id in deliveries and (row.is_open or row.changed_at >= before) for row in rows
         ):
-            with repository.transaction([INDEX.lock()]):
-                index, changes = read_index(repository), Changes()
-                index.sizes.pop(number, None)
-                INDEX.put(changes, index)
-                _REQUESTS.put(changes, None, str(number))
-                repository.write(changes)
+            retract(repository, number, deliveries)
         if time.monotonic() > deadline:
             return
 
@@ -66,15 +71,16 @@ class Cancellations:
         #: Replaced and never changed, so that hooks read it without a lock.
         self.delivery_ids: frozenset[int] = frozenset()
         self.latest = 0
-        self._requests: dict[int, list[int]] = {}
+        #: By number and size, since a request can shrink.
+        self._requests: dict[tuple[int, int], list[int]] = {}
 
     def refresh(self, repository: Repository) -> None:
         index = read_index(repository)
-        if index.sizes.keys() != self._requests.keys():
+        if set(index.sizes.items()) != self._requests.keys():
             self._requests = {
-                number: self._requests.get(number)
+                (number, size): self._requests.get((number, size))
                 or [delivery_id for _, delivery_id in _REQUESTS.read(repository, str(number)) or ()]
-                for number in index.sizes
+                for number, size in index.sizes.items()
             }
             self.delivery_ids = frozenset().union(*self._requests.values())
         self.latest = index.latest

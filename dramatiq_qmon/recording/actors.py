@@ -39,6 +39,11 @@ class Profile:
     #: It runs on the event loop's thread, where its CPU cannot be told from other jobs'.
     is_async: bool
     has_options: bool
+    #: As they are stored.
+    name: str
+    queue_name: str
+    #: The time limit of its messages that bring none, once a worker has worked it out.
+    time_limit: tuple[int | None] | None = None
     failed_options: set[str] = field(default_factory=set)
 
 
@@ -53,12 +58,18 @@ class Actors:
         is_async = inspect.iscoroutinefunction(getattr(actor.fn, "__wrapped__", None))
         signature = Signature(actor.fn, self._is_secret_name, is_async=is_async)
         has_options = not OPTIONS.isdisjoint(actor.options)
-        self.profiles[actor.actor_name] = Profile(actor, signature, is_async, has_options)
+        self.profiles[actor.actor_name] = Profile(
+            actor,
+            signature,
+            is_async,
+            has_options,
+            storable_name(actor.actor_name),
+            storable_name(actor.queue_name),
+        )
 
     def declared(self) -> set[tuple[str, str]]:
         """Each actor's queue and name."""
-        actors = [profile.actor for profile in list(self.profiles.values())]
-        return {(storable_name(actor.queue_name), storable_name(actor.actor_name)) for actor in actors}
+        return {(profile.queue_name, profile.name) for profile in list(self.profiles.values())}
 
     def broker(self) -> Broker | None:
         return next((profile.actor.broker for profile in list(self.profiles.values())), None)
@@ -68,12 +79,14 @@ class Actors:
         return str(getattr(profile.actor.fn, "__module__", "")).partition(".")[0] if profile else None
 
     def delivery(self, message: Message[Any], job_id: str, stamp: Stamp, broker_id: int) -> Delivery:
-        redis_id = message.options.get("redis_message_id")
+        redis_id, profile = message.options.get("redis_message_id"), self.profiles.get(message.actor_name)
         delivery = Delivery(
             stamp.delivery_id,
             job_id,
-            storable_name(message.actor_name),
-            q_name(storable_name(message.queue_name)),
+            profile.name if profile else storable_name(message.actor_name),
+            profile.queue_name
+            if profile and message.queue_name == profile.queue_name
+            else q_name(storable_name(message.queue_name)),
             stamp.enqueued_at,
             stamp.ready_at,
             stamp.follows,
@@ -85,7 +98,6 @@ class Actors:
         )
         if stamp.batch_id:
             delivery.batch_id = storable_name(stamp.batch_id)
-        profile = self.profiles.get(message.actor_name)
         if PROBE_OPTION in message.options:
             delivery.hidden = delivery.probe = True
         elif (profile and profile.has_options) or not OPTIONS.isdisjoint(message.options):
@@ -93,16 +105,13 @@ class Actors:
         return delivery
 
     def time_limit(self, broker: Broker, actor_name: str, message_limit: object = None) -> int | None:
-        """As Dramatiq's `TimeLimit` works it out."""
         if (profile := self.profiles.get(actor_name)) is None:
             return None
-        for middleware in broker.middleware:
-            if isinstance(middleware, TimeLimit):
-                limit = message_limit or profile.actor.options.get("time_limit", middleware.time_limit)
-                return (
-                    from_milliseconds(limit) if isinstance(limit, int | float) and limit != math.inf else None
-                )
-        return None
+        if message_limit:
+            return _time_limit(broker, profile.actor, message_limit)
+        if profile.time_limit is None:
+            profile.time_limit = (_time_limit(broker, profile.actor, None),)
+        return profile.time_limit[0]
 
     def longest_limits(self, broker: Broker) -> dict[str, list[tuple[str, int | None]]]:
         """By queue, the few actors that may run longest."""
@@ -170,6 +179,15 @@ class Actors:
                     logger.warning(
                         "The %s of %s raised %s, and is left empty.", name, delivery.actor_name, problem
                     )
+
+
+def _time_limit(broker: Broker, actor: Actor[Any, Any], message_limit: object) -> int | None:
+    """As Dramatiq's `TimeLimit` works it out."""
+    for middleware in broker.middleware:
+        if isinstance(middleware, TimeLimit):
+            limit = message_limit or actor.options.get("time_limit", middleware.time_limit)
+            return from_milliseconds(limit) if isinstance(limit, int | float) and limit != math.inf else None
+    return None
 
 
 def _label(value: object, secrets: Secrets) -> str:

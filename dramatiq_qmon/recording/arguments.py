@@ -29,6 +29,7 @@ _DEEPEST = 32
 _SEARCH_LIMIT = 5000
 #: Types whose `str` is short and holds no other object. Any other `repr` could be huge or hold secrets.
 _PLAIN_TYPES = (UUID, Decimal, date, time, timedelta, PurePath, Enum, float)
+_TEXTS, _SCALARS = (str, bytes), (int, *_PLAIN_TYPES)
 
 #: The parameter name of each positional argument of a call to an actor. None if they are unknown.
 ParameterNames = Callable[[str, Sequence[Any], Mapping[str, Any]], Iterable[str] | None]
@@ -42,7 +43,8 @@ def describe_arguments(
     secrets: Secrets,
 ) -> Details:
     """Also adds the masked values to `secrets`."""
-    budget = ARGUMENTS_LIMIT
+    # With room for the marks of a cut, so that one pass is usually enough.
+    budget = ARGUMENTS_LIMIT - 512
     while True:
         copier = _Copier(names_of, secrets, budget)
         copy = copier.call(actor_name, args, kwargs, 0)
@@ -80,12 +82,14 @@ class _Copier:
         self._secrets = secrets
         self._budget = budget
         self._search_budget = _SEARCH_LIMIT
+        #: Keys that need no second look, as in a list of records.
+        self._plain_keys: set[str] = set()
 
     def call(
         self, actor_name: str, args: Sequence[Any], kwargs: Mapping[str, Any], depth: int
     ) -> dict[str, Any]:
         if (names := self._names_of(actor_name, args, kwargs)) is not None:
-            positional = [copy for _, copy in self._items(zip(names, args, strict=False), depth)]
+            positional = self._list(args, depth, names)
         elif positional := [NOT_STORED] if args else []:
             # Any of the texts may be a password. Numbers are left, or no error would keep its ids.
             self.whole = False
@@ -93,54 +97,70 @@ class _Copier:
             self._search([(None, args)], masked=False)
         return {"args": positional, "kwargs": self._mapping(kwargs, depth)}
 
-    def _items(self, pairs: Iterable[tuple[Any, Any]], depth: int) -> list[tuple[Any, Any]]:
-        copies: list[tuple[Any, Any]] = []
-        remaining = iter(pairs)
-        for name, value in remaining:
+    def _list(
+        self, values: Iterable[Any], depth: int, names: Iterable[str | None] = repeat(None)
+    ) -> list[Any]:
+        copies: list[Any] = []
+        for name, value in (remaining := zip(names, values, strict=False)):
             if self._budget <= 0:
-                self.whole = False
-                self._search(chain([(name, value)], remaining), masked=False)
-                copies.append((CUT_MARK, CUT_MARK))
-                break
-            self._budget -= 2
-            if name is not None and self._secrets.is_secret(name, value):
-                self.whole = False
-                self._search([(None, value)], masked=True)
-                copies.append((name, MASK))
-            else:
-                copies.append((name, self._value(value, depth + 1)))
+                return [*copies, self._cut(chain([(name, value)], remaining))]
+            copies.append(self._value(value, depth + 1) if name is None else self._named(name, value, depth))
         return copies
 
     def _mapping(self, mapping: Mapping[Any, Any], depth: int) -> dict[str, Any]:
-        copy = {}
-        for key, value in self._items(self._counting_keys(mapping), depth):
+        copy: dict[str, Any] = {}
+        for key, value in (remaining := iter(mapping.items())):
+            if self._budget <= 0:
+                return copy | {CUT_MARK: self._cut(chain([(key, value)], remaining))}
+            if type(key) is str and key in self._plain_keys:
+                self._budget -= len(key) + 3
+                copy[key] = self._value(value, depth + 1)
+                continue
             self.whole &= type(key) is str
-            copy[self._text(key if isinstance(key, str) else str(self._value(key, _DEEPEST)), 1024)] = value
+            name = self._text(key if isinstance(key, str) else str(self._value(key, _DEEPEST)), 1024)
+            self._budget -= len(name) + 3
+            copy[name] = self._named(key, value, depth)
+            if name == key and not self._secrets.is_secret_name(name):
+                self._plain_keys.add(name)
         return copy
 
-    def _counting_keys(self, mapping: Mapping[Any, Any]) -> Iterable[tuple[Any, Any]]:
-        for key, value in mapping.items():
-            self._budget -= min(len(key), 1024) + 2 if isinstance(key, str) else 8
-            yield key, value
+    def _named(self, name: Any, value: Any, depth: int) -> Any:
+        if not self._secrets.is_secret(name, value):
+            return self._value(value, depth + 1)
+        self.whole = False
+        self._budget -= len(MASK) + 3
+        self._search([(None, value)], masked=True)
+        return MASK
+
+    def _cut(self, rest: Iterable[tuple[Any, Any]]) -> str:
+        self.whole = False
+        self._search(rest, masked=False)
+        return CUT_MARK
 
     def _value(self, value: Any, depth: int) -> Any:
+        """Each takes from the budget about what it will take as JSON, with its comma."""
         kind = type(value)
         if kind is str:
-            text = self._text(value, self._budget)
-            self._budget -= len(text)
-            return text
-        if value is None or kind is bool or (kind is int and value.bit_length() < 1024):
-            self._budget -= 3
+            if len(value) > self._budget or "://" in value or not value.isprintable():
+                value = self._text(value, self._budget)
+            self._budget -= len(value) + 3
+            return value
+        if kind is int and (bits := value.bit_length()) < 1024:
+            self._budget -= bits // 3 + 2
+            return value
+        if value is None or kind is bool:
+            self._budget -= 6
             return value
         if kind is float and math.isfinite(value):
-            self._budget -= 3
+            self._budget -= len(repr(value)) + 1
             return value
         if depth < _DEEPEST:
-            if kind is list or kind is tuple:
-                self.whole &= kind is list
-                return [copy for _, copy in self._items(zip(repeat(None), value), depth)]
+            self._budget -= 2
             if kind is dict:
                 return self._message(value, depth) if _is_message(value) else self._mapping(value, depth)
+            if kind is list or kind is tuple:
+                self.whole &= kind is list
+                return self._list(value, depth)
         self.whole = False
         return self._converted(value, depth)
 
@@ -183,13 +203,16 @@ class _Copier:
             for name, value in islice(pairs, max(self._search_budget, 16)):
                 self._search_budget -= 1
                 secret = inside_mask or self._secrets.is_secret(name, value)
-                if isinstance(value, str | bytes):
+                if type(value) is dict:
+                    if self._search_budget > -_SEARCH_LIMIT:
+                        pending.append((value.items(), secret))
+                elif isinstance(value, _TEXTS):
                     start = value[: ARGUMENTS_LIMIT if secret else 2048]
                     text = start if isinstance(start, str) else start.decode(errors="replace")
                     self._secrets.mask_urls(text)
                     if secret:
                         self._secrets.add(text)
-                elif isinstance(value, (int, *_PLAIN_TYPES)):
+                elif isinstance(value, _SCALARS):
                     if (
                         secret
                         and not isinstance(value, bool)
@@ -216,7 +239,8 @@ def _members(value: Any) -> Mapping[Any, Any] | None:
 
 def _is_message(value: Mapping[Any, Any]) -> bool:
     return (
-        isinstance(value.get("actor_name"), str)
+        "actor_name" in value
+        and isinstance(value["actor_name"], str)
         and isinstance(value.get("args"), list | tuple)
         and isinstance(value.get("kwargs"), dict)
     )

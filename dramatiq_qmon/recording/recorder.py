@@ -89,6 +89,7 @@ class Recorder:
     def begin_inline(self, message: Message[Any]) -> ActiveRun:
         """It is no delivery of the broker's, whatever stamp the message has."""
         shipper = self.shipper or self.start()
+        shipper.take_up_housekeeping()
         job_id = storable_name(message.message_id)
         stamp = new_stamp(job_id, next(shipper.ids), None, None)
         if (sender := current_run.get()) is not None and sender.delivery.job_id != job_id:
@@ -131,7 +132,7 @@ class Recorder:
         if not in_time or active.delivery.id not in shipper.cancellations.delivery_ids:
             shipper.journal.append(Started(active.delivery, active.run, active.arguments))
         profile = self.actors.profiles.get(active.message.actor_name)
-        active.start_clocks(own_thread=not (profile and profile.is_async) and not under_gevent())
+        active.start_clocks(own_thread=not (profile and profile.is_async) and not shipper.is_under_gevent)
 
     def _read_arguments(self, active: ActiveRun) -> Secrets:
         arguments, active.secrets = self.actors.arguments(active.message)

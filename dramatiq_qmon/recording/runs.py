@@ -16,6 +16,8 @@ from .secrets import Secrets
 RELEASING = (Retry, RateLimitExceeded, Shutdown)
 #: macOS reports bytes, and the rest kibibytes.
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+#: On Linux it gives the same peak, without adding up every thread's times.
+_WHO = resource.RUSAGE_THREAD if sys.platform == "linux" else resource.RUSAGE_SELF
 
 
 class ActiveRun:
@@ -59,7 +61,7 @@ class ActiveRun:
         self._cpu_at_start: int | None = None
 
     def start_clocks(self, *, own_thread: bool) -> None:
-        self._rss_at_start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        self._rss_at_start = resource.getrusage(_WHO).ru_maxrss
         self._started = time.monotonic_ns()
         self._cpu_at_start = time.thread_time_ns() if own_thread else None
 
@@ -86,7 +88,7 @@ class ActiveRun:
         if self.exception is not None:
             outcome.exception_class = storable_name(type(self.exception).__name__)
         if ran and verdict != "skipped":
-            peak_rss = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            peak_rss = resource.getrusage(_WHO).ru_maxrss
             outcome.duration_us = elapsed
             outcome.peak_rss_bytes = peak_rss * _RSS_UNIT
             outcome.peak_rss_growth_bytes = (peak_rss - (self._rss_at_start or peak_rss)) * _RSS_UNIT

@@ -49,6 +49,8 @@ def secret_name_test(extra_names: Iterable[str]) -> Callable[[str], bool]:
 class Secrets:
     """The values that were masked for one run."""
 
+    __slots__ = ("is_secret_name", "values")
+
     def __init__(self, is_secret_name: Callable[[str], bool]) -> None:
         self.is_secret_name = is_secret_name
         self.values: set[str] = set()

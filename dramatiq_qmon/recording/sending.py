@@ -8,14 +8,16 @@ from dramatiq import Broker, Message
 from ..brokers.depot import keeps_its_stamp
 from ..durations import LATEST_TIME, from_milliseconds, now
 from ..lifecycle.records import Enqueued, Promoted
-from ..lifecycle.stamp import Stamp, due_time, new_stamp, read_stamp, stand_in_stamp, write_stamp
+from ..lifecycle.stamp import OPTION, Stamp, due_time, new_stamp, read_stamp, stand_in_stamp, write_stamp
 from ..text import storable_name
 from .actors import Actors
 from .runs import current_run, current_worker
 from .shipper import Shipper
 
-#: The message that is being published, and the clock offset in its stamp.
-_publishing: ContextVar[tuple[Message[Any], int] | None] = ContextVar("qmon_publishing", default=None)
+#: The message that is being published, the clock offset in its stamp, and that stamp as text and as read.
+_publishing: ContextVar[tuple[Message[Any], int, str, Stamp] | None] = ContextVar(
+    "qmon_publishing", default=None
+)
 #: Set on the threads that move due messages from a delay queue to their real one.
 _promotes: ContextVar[bool] = ContextVar("qmon_promotes", default=False)
 
@@ -47,7 +49,7 @@ def before_publishing(shipper: Shipper, broker: Broker, message: Message[Any], d
         # RabbitMQ publishes again after a reconnect. If both copies arrive, they are one delivery.
         stamp.delivery_id, stamp.prior_runs = earlier.delivery_id, earlier.prior_runs
     write_stamp(options, stamp)
-    _publishing.set((message, offset))
+    _publishing.set((message, offset, options[OPTION], stamp))
 
 
 def after_publishing(
@@ -61,8 +63,9 @@ def after_publishing(
     job_id = storable_name(message.message_id)
     publishing = _publishing.get()
     _publishing.set(None)
-    # Read back, because threads that send one message object at once also share its stamp.
-    if (stamp := read_stamp(message.options, job_id)) is None:
+    # Threads that send one message object at once also share its stamp, so it may be another by now.
+    is_ours = publishing is not None and publishing[2] is message.options.get(OPTION)
+    if (stamp := publishing[3] if publishing and is_ours else read_stamp(message.options, job_id)) is None:
         return
     delivery = actors.delivery(message, job_id, stamp, shipper.announcer.brokers.id_of(broker))
     if publishing is None and delay is None and _promotes.get():

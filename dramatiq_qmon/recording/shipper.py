@@ -9,7 +9,6 @@ from ..errors import FlushTimeout
 from ..ids import format_id, id_sequence
 from ..operations.cancellations import Cancellations
 from ..operations.clock import Clock
-from ..operations.housekeeping import Housekeeper
 from ..settings import Settings
 from ..storage import Repository
 from .actors import Actors
@@ -19,7 +18,7 @@ from .batches import Completer
 from .journal.folder import folder_for
 from .journal.writing import Journal
 from .pulse import Pulse
-from .threads import native
+from .threads import native, under_gevent
 from .transfer import Transfer
 from .workload import Workload
 
@@ -43,6 +42,7 @@ class Shipper:
     ) -> None:
         self.ids = id_sequence()
         self.process_id = next(self.ids)
+        self.is_under_gevent = under_gevent()
         self.clock = Clock()
         self.announcer = Announcer(settings, repository, actors, configured_at)
         self.workload = Workload(self.announcer.brokers, actors, settings.heartbeat_timeout / 2)
@@ -56,7 +56,7 @@ class Shipper:
         self._repository = repository
         self._adopter = Adopter(folder, repository, self.clock)
         self._completer = Completer(repository, actors)
-        self._housekeeper = Housekeeper(repository, settings)
+        self._keep_house: Callable[[], None] | None = None
         #: When the last pass that left nothing behind began, on the monotonic clock.
         self._caught_up_at = 0.0
         #: Likewise the last that read the cancellations, and the last that failed.
@@ -81,8 +81,16 @@ class Shipper:
                 f"records were not stored within {timeout:g} s: {self._problem or 'still trying'}"
             )
 
+    def take_up_housekeeping(self) -> None:
+        """A process that only sends loads none of it. Our own thread must not, in case of a fork."""
+        if self._keep_house is None:
+            from ..operations.housekeeping import Housekeeper
+
+            self._keep_house = Housekeeper(self._repository, self._settings).run_if_due
+
     def sign_on(self) -> None:
         """Wait until a new worker's heartbeat is stored, and it then knows of every cancellation."""
+        self.take_up_housekeeping()
         asked_at = self._inform_at = time.monotonic()
         self._wait_until(lambda: max(self._informed_at, self._failed_at) >= asked_at, asked_at + BOOT_SECONDS)
 
@@ -165,8 +173,8 @@ class Shipper:
             self._problem = self._exit_deadline = None
         if shipped_all and adopted_all:
             self._caught_up_at = began
-        if self.workload.has_worked and not self._stopping:
-            self._housekeeper.run_if_due()
+        if self._keep_house and self.workload.has_worked and not self._stopping:
+            self._keep_house()
         self._completer.run_if_due(
             self.clock.now(), may_claim=self.workload.takes_jobs and not self._stopping
         )

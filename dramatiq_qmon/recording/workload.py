@@ -1,6 +1,6 @@
 """What this process holds and runs, for its heartbeat."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import Any
 
 from dramatiq import Worker
@@ -28,7 +28,7 @@ class Workload:
         #: Each run, with the worker whose thread it occupies. An inline run has none.
         self.runs: dict[ActiveRun, Worker | None] = {}
         #: By queue: how many jobs its workers have started, and when the last of them was ready.
-        self.started: Counter[str] = Counter()
+        self.started: defaultdict[str, int] = defaultdict(int)
         self.last_ready_at: dict[str, int | None] = {}
         self._ran_inline = False
         self._brokers = brokers

@@ -1,9 +1,7 @@
 """Gathers settings from their sources, and says which source holds a mistake."""
 
-import difflib
 import os
 import re
-import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import fields
@@ -76,6 +74,8 @@ def _refuse_misspelt_variables() -> None:
     known = [*_VARIABLES, _CONFIG_VARIABLE]
     for variable in os.environ:
         if variable.startswith("QMON_") and variable not in known and not _NO_MISSPELLING.search(variable):
+            import difflib
+
             for meant in difflib.get_close_matches(variable, known, n=1, cutoff=0.8):
                 if meant not in os.environ:
                     raise SettingsError(f"the variable {variable} is not a setting; did you mean {meant}?")
@@ -94,6 +94,8 @@ def _from_file(config: Path | None) -> list[_Given]:
     path = Path(chosen or "qmon.toml")
     if not chosen and not os.path.exists(path):
         return []
+    import tomllib
+
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:

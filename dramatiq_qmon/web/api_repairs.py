@@ -12,7 +12,8 @@ from .inputs import AnAdmin, Expired, Manner, Named, Probed, Selected
 router = api_router("repairs")
 
 
-def _run(admin: Admin, plan: Plan, manner: Manner) -> Response:
+def _run(admin: Admin, plan: Plan, manner: Manner | None) -> Response:
+    manner = manner or Manner.model_validate({})
     if manner.at_most is not None and plan.count > manner.at_most:
         raise QmonError(f"{plan.count:,} jobs are selected, which is more than at_most; nothing was changed")
     return answer(admin.run(plan, rate=manner.rate, dry_run=manner.dry_run))
@@ -20,26 +21,28 @@ def _run(admin: Admin, plan: Plan, manner: Manner) -> Response:
 
 def _run_on(admin: Admin, action: str, body: Selected) -> Response:
     return _run(
-        admin, admin.plan(action, *body.job_ids, limit=body.limit, **body.given().get("filter", {})), body
+        admin,
+        admin.plan(action, *body.job_ids or (), limit=body.limit, **body.given().get("filter", {})),
+        body,
     )
 
 
 @router.post("/jobs/{job_id:path}/replay", response_model=Report)
-def replay_job(admin: AnAdmin, job_id: str) -> Response:
+def replay_job(admin: AnAdmin, job_id: str, body: Manner | None = None) -> Response:
     """Send one finished job again. If it cannot be, its result says `refused` and why."""
-    return answer(admin.replay(job_id))
+    return _run(admin, admin.plan("replay", job_id), body)
 
 
 @router.post("/jobs/{job_id:path}/cancel", response_model=Report)
-def cancel_job(admin: AnAdmin, job_id: str) -> Response:
+def cancel_job(admin: AnAdmin, job_id: str, body: Manner | None = None) -> Response:
     """Its result says `cancelled`, `requested` or `too late`."""
-    return answer(admin.cancel(job_id))
+    return _run(admin, admin.plan("cancel", job_id), body)
 
 
 @router.delete("/jobs/{job_id:path}", response_model=Report)
-def delete_job(admin: AnAdmin, job_id: str) -> Response:
+def delete_job(admin: AnAdmin, job_id: str, body: Manner | None = None) -> Response:
     """Remove one finished job's history."""
-    return answer(admin.delete(job_id))
+    return _run(admin, admin.plan("delete", job_id), body)
 
 
 @router.post("/replay", response_model=Report)
@@ -63,13 +66,13 @@ def delete_jobs(admin: AnAdmin, body: Selected) -> Response:
 @router.post("/stuck/resolve", response_model=Report)
 def resolve_stuck(admin: AnAdmin, body: Named) -> Response:
     """Close these stuck jobs, or all, as inferred timeouts."""
-    return _run(admin, admin.plan("resolve", *body.job_ids), body)
+    return _run(admin, admin.plan("resolve", *body.job_ids or ()), body)
 
 
 @router.post("/stuck/retry", response_model=Report)
 def retry_stuck(admin: AnAdmin, body: Named) -> Response:
     """Resolve them and send them again. Each may then run twice."""
-    return _run(admin, admin.plan("retry", *body.job_ids), body)
+    return _run(admin, admin.plan("retry", *body.job_ids or ()), body)
 
 
 @router.post("/recover", response_model=Report)

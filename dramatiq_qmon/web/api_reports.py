@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Path, Query
+from fastapi import APIRouter, Depends, Path, Query, Request
 from fastapi.security import HTTPBearer
 from starlette.responses import JSONResponse, Response, StreamingResponse
 
+from ..errors import InvalidInput, suggest
 from ..lifecycle.attempt import Attempt
 from ..operations.actions import Action
 from ..operations.doctor import Finding, examine
@@ -31,12 +32,23 @@ _TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
 Limit = Annotated[int, Query(ge=1, le=MOST_ROWS)]
 
 
+def _refuse_unknown_parameters(request: Request) -> None:
+    """One that is ignored, such as a misplaced `dry_run`, would do more than was meant."""
+    routes = (route for path in request.app.openapi()["paths"].values() for route in path.values())
+    route = next(route for route in routes if route["operationId"] == request.scope["endpoint"].__name__)
+    known = {parameter["name"] for parameter in route.get("parameters", ()) if parameter["in"] == "query"}
+    for name in request.query_params.keys() - known:
+        raise InvalidInput(
+            name, f"it is no parameter of this route; {suggest(name, known) if known else 'it takes none'}"
+        )
+
+
 def api_router(tag: str) -> APIRouter:
     return APIRouter(
         prefix="/api",
         tags=[tag],
-        # Only for the schema: the gate does the checking.
-        dependencies=[Depends(HTTPBearer(auto_error=False))],
+        # The first is only for the schema: the gate does the checking.
+        dependencies=[Depends(HTTPBearer(auto_error=False)), Depends(_refuse_unknown_parameters)],
         responses={status: {"model": Problem} for status in ("4XX", "5XX")},
         generate_unique_id_function=lambda route: route.name,
     )

@@ -28,8 +28,9 @@ _COLOURS = 7
 class Place(NamedTuple):
     x: str
     width: str
-    #: Wide enough for a label.
+    #: Wide enough for a label, and for one on a phone.
     is_roomy: bool
+    is_wide: bool
 
 
 def percent(value: float, top: float) -> str:
@@ -41,7 +42,7 @@ def place(start: datetime, end: datetime, since: datetime, until: datetime) -> P
     whole = (until - since).total_seconds() or 1
     left = min(0.998, max(0, (start - since).total_seconds() / whole))
     width = max(0.002, min(1, (end - since).total_seconds() / whole) - left)
-    return Place(percent(left, 1), percent(width, 1), width > 0.06)
+    return Place(percent(left, 1), percent(width, 1), width > 0.06, width > 0.55)
 
 
 def ticks(since: datetime, until: datetime) -> list[tuple[datetime, str]]:
@@ -63,13 +64,16 @@ def time_top(milliseconds: Iterable[float | None]) -> float:
 
 
 def line(values: Sequence[float | None], top: float) -> str:
-    """A path in a square of 100. It breaks where nothing was measured, and a lone value is a dot."""
-    steps, before = [], None
+    """A path in a square of 100. It breaks where nothing was measured, and a lone value fills its step."""
+    steps, half = [], 50 / len(values)
     for index, value in enumerate(values):
         if value is not None:
-            point = f"{(index + 0.5) * 100 / len(values):.2f},{100 - 100 * value / top:.1f}"
-            steps.append(f"M{point}h0" if before is None else f"L{point}")
-        before = value
+            x, y = (2 * index + 1) * half, f"{100 - 100 * value / top:.1f}"
+            steps.append(
+                f"M{x - half:.2f},{y}H{x:.2f}" if not index or values[index - 1] is None else f"L{x:.2f},{y}"
+            )
+            if values[index + 1 :][:1] in ([], [None]):
+                steps.append(f"H{x + half:.2f}")
     return "".join(steps)
 
 

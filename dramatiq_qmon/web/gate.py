@@ -9,7 +9,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .access import HostAccess, TokenAccess, is_cross_site, root_of
-from .problems import is_api, path_of, problem
+from .problems import explain, is_api, path_of, problem
 from .rendering import render
 
 LARGEST_BODY = 2 * 2**20
@@ -54,7 +54,7 @@ class Gate:
         try:
             answer = await self._intercept(request)
         except HTTPException as error:
-            answer = problem(request, error.status_code, error.detail)
+            answer = explain(request, error)
         return await (answer or self._app)(scope, receive_bounded, send_guarded)
 
     async def _intercept(self, request: Request) -> Response | None:

@@ -76,7 +76,7 @@ class Manner(Input):
 
 
 class Named(Manner):
-    job_ids: list[str] = Field([], max_length=MOST_IDS)
+    job_ids: list[str] | None = Field(None, min_length=1, max_length=MOST_IDS, description="Whole ids.")
 
 
 class Selected(Named):

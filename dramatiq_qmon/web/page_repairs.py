@@ -14,6 +14,7 @@ from ..durations import to_datetime
 from ..errors import QmonError, parsing
 from ..operations.actions import Action
 from ..operations.repairs.plan import Plan
+from ..operations.reports.filters import JobFilter, to_search
 from .api_reports import download
 from .inputs import AnAdmin
 from .pages import filters_in
@@ -45,10 +46,15 @@ def confirm(request: Request, admin: AnAdmin, action: Repair, form: Form) -> Res
     filters = filters_in(request)
     if action in ("replay", "cancel") and request.query_params.get("all"):
         filters.setdefault("status", ["failed", "timeout"] if action == "replay" else ["queued"])
-    # What matches only later was not counted, so it is left alone.
-    pinned = {"until": to_datetime(admin.repository.now()).isoformat()} | filters if filters else {}
+    if filters:
+        # With fixed times, what matches only later is left alone.
+        now = admin.repository.now()
+        search = to_search(admin.repository, admin.settings, JobFilter(**filters), now)
+        filters["until"] = to_datetime(min(now, search.changed_before)).isoformat()
+        if search.changed_since:
+            filters["since"] = to_datetime(search.changed_since).isoformat()
     plan = admin.plan(action, *form.job_ids, **filters)
-    return render(request, "confirm", plan=plan, job_ids=form.job_ids, filters=pinned, has_grown=False)
+    return render(request, "confirm", plan=plan, job_ids=form.job_ids, filters=filters, has_grown=False)
 
 
 @router.post("/repair/{action}")
@@ -58,7 +64,7 @@ def repair(request: Request, admin: AnAdmin, action: Repair, form: Form) -> Resp
     with parsing("rate"):
         rate = float(form.fields["rate"]) if "rate" in form.fields else None
     plan = admin.plan(action, *form.job_ids, **(filters := filters_in(request)))
-    if plan.count > confirmed or not plan.count:
+    if not 0 < plan.count <= confirmed or form.fields.get("fingerprint", "0") != str(plan.fingerprint):
         return render(
             request,
             "confirm",

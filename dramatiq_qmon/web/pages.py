@@ -7,7 +7,7 @@ from fastapi import APIRouter, Path, Request
 from starlette.responses import RedirectResponse, Response
 
 from ..admin import Admin
-from ..errors import InvalidInput
+from ..errors import InvalidInput, suggest
 from ..operations.ages import Snapshot
 from ..operations.reports.filters import FILTERS
 from ..operations.reports.finding import SORTS
@@ -65,6 +65,8 @@ def jobs(
 ) -> Response:
     filters, page, mistake = filters_in(request), None, None
     try:
+        for name in request.query_params.keys() - {*FILTERS, "sort", "reverse", "cursor", "thorough"}:
+            raise InvalidInput(name, f"there is no such filter; {suggest(name, FILTERS)}")
         page = admin.jobs(sort=sort, reverse=reverse, cursor=cursor, thorough=thorough, **filters)
     except InvalidInput as error:
         mistake = error

@@ -55,7 +55,7 @@ def explain(request: Request, error: Exception) -> Response:
         field = ".".join(str(part) for part in first["loc"][1:] if isinstance(part, str)) or first["loc"][0]
         return problem(request, 422, f"{field}: {first['msg']}", field)
     if isinstance(error, HTTPException):
-        answer = problem(request, error.status_code, error.detail)
+        answer = problem(request, error.status_code, str(error.detail))
         answer.headers.update(error.headers or {})
         return answer
     status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), _CONFLICT)

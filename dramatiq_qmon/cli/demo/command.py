@@ -1,5 +1,6 @@
 """`qmon demo`"""
 
+import json
 import logging
 import os
 import shlex
@@ -49,6 +50,10 @@ def demo(
     output = console()
     with TemporaryDirectory(prefix="qmon-demo-") as folder, demo_broker(broker) as (chosen, prefix):
         config = _use_own_settings(Path(folder))
+        if broker is not None:
+            with config.open("a") as file:
+                file.write(f"broker_url = {json.dumps(broker)}\n")
+                file.write(f'redis_namespace = "{vars(chosen).get("namespace", "dramatiq")}"\n')
         shop = Shop(chosen, prefix, speed)
         with closing(shop.monitor):
             shop.monitor.flush()

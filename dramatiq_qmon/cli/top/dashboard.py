@@ -16,7 +16,7 @@ from textual.coordinate import Coordinate
 from textual.widgets import DataTable, Footer, Input, Static, Tab, Tabs
 
 from ...admin import Admin
-from ...errors import QmonError
+from ...errors import InvalidInput, QmonError
 from ...operations.actions import summarise
 from ...operations.reports.filters import FILTERS, JobFilter
 from ...text import printable
@@ -153,7 +153,7 @@ class Dashboard(App[None]):
             # Old figures would pass for current ones.
             sheet = Sheet((), [], [str(error)])
         if name == "jobs" and filters:
-            sheet.notes.insert(0, f"Showing {JobFilter(**filters)}. Escape shows all.")
+            sheet.notes.insert(0, f"Showing {_describe(filters)}. Escape shows all.")
         if (name, filters) == (self._tabs.active, self._wanted):
             self._fill(sheet)
 
@@ -198,22 +198,31 @@ class Dashboard(App[None]):
         self.notify(printable(message), severity=severity, markup=False, timeout=8)
 
 
+def _describe(filters: dict[str, Any]) -> str:
+    try:
+        return str(JobFilter(**filters))
+    except InvalidInput:
+        return "nothing"
+
+
 def parse_search(typed: str) -> dict[str, Any]:
     """`name:value` sets a filter, and the other words are sought as text."""
     try:
         words = shlex.split(typed)
     except ValueError:
         words = typed.split()
-    pairs = [(word, *word.partition(":")) for word in words]
-    named = {
-        name.replace("-", "_"): value
-        for _, name, _, value in pairs
-        if value and name.replace("-", "_") in FILTERS
-    }
-    rest = " ".join(
-        word for word, name, _, value in pairs if not value or name.replace("-", "_") not in FILTERS
-    )
-    return named | ({"text": rest} if rest else {})
+    filters: dict[str, Any] = {}
+    for word in words:
+        name, _, value = word.partition(":")
+        if not value or (definition := FILTERS.get(name := name.replace("-", "_"))) is None:
+            filters["text"] = f"{filters.get('text', '')} {word}".strip()
+        elif definition.metadata["takes"] is bool:
+            filters[name] = value.lower() not in ("false", "no", "0")
+        else:
+            filters[name] = (
+                value if definition.metadata["takes"] == str | None else [*filters.get(name, ()), value]
+            )
+    return {name: value for name, value in filters.items() if value}
 
 
 async def _in_thread(call: Callable[[], T]) -> T:

@@ -45,4 +45,6 @@ class Confirmation(ModalScreen[bool]):
     def compose(self) -> ComposeResult:
         with Vertical():
             yield Static(text(f"{self._plan.question}?", "bold"), id="question")
+            if self._plan.note:
+                yield Static(text(self._plan.note, "yellow"))
             yield Static(text("y  yes     n  no", "dim"), id="keys")

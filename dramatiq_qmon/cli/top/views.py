@@ -69,18 +69,10 @@ def jobs(admin: Admin, snapshot: Snapshot, filters: dict[str, Any]) -> Sheet:
             [
                 text(local_time(one.finished_at or one.started_at or one.enqueued_at)),
                 text(one.job_id[:8], "dim"),
-                _cut(one.display_name or one.actor_name, 22),
+                _cut(one.display_name or one.actor_name, 18),
                 status_text(one),
-                *map(
-                    text,
-                    [
-                        one.attempt,
-                        span(one.wait_ms),
-                        span(one.duration_ms),
-                        one.queue_name,
-                        one.exception_class or "",
-                    ],
-                ),
+                _cut(one.exception_class or "", 16),
+                *map(text, [span(one.duration_ms), span(one.wait_ms), one.attempt, one.queue_name]),
             ],
             one.job_id,
         )
@@ -89,7 +81,7 @@ def jobs(admin: Admin, snapshot: Snapshot, filters: dict[str, Any]) -> Sheet:
     notes = [] if lines else ["No attempts match." if filters else "No attempts yet."]
     if page.looked_as_far_as:
         notes.append(f"Looked as far back as {local_time(page.looked_as_far_as)}.")
-    return Sheet(("Time", "Job", "Name", "Status", "Try", "Wait", "Ran", "Queue", "Error"), lines, notes)
+    return Sheet(("Time", "Job", "Name", "Status", "Error", "Ran", "Wait", "Try", "Queue"), lines, notes)
 
 
 def errors(admin: Admin, snapshot: Snapshot, filters: dict[str, Any]) -> Sheet:
@@ -114,7 +106,12 @@ def errors(admin: Admin, snapshot: Snapshot, filters: dict[str, Any]) -> Sheet:
 
 def processes(admin: Admin, snapshot: Snapshot, filters: dict[str, Any]) -> Sheet:
     lines = [
-        Line(one.id, workers.worker_row(one), filters={"host": one.host, "status": "processing"})
+        Line(
+            one.id,
+            workers.worker_row(one),
+            next((job.job_id for job in one.running), None),
+            {"host": one.host},
+        )
         for one in admin.workers()
     ]
     return Sheet(workers.COLUMNS, lines, ["No worker is running."] * (not lines))

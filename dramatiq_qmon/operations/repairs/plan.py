@@ -1,10 +1,12 @@
 """What all repairs share: a count to confirm, a pace, and an entry in the action log."""
 
+import heapq
 import math
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import TypeVar
@@ -14,6 +16,7 @@ from ...errors import InvalidInput, QmonError
 from ...storage import Repository
 from ...text import counted, cut_middle, storable, storable_name
 from ..actions import Action, Result, log_action
+from .stopping import check_not_stopped, delaying_exit
 
 T = TypeVar("T")
 
@@ -27,7 +30,7 @@ class Pace:
     def __init__(self, rate: float | None) -> None:
         if rate is not None and not 0.001 <= rate < math.inf:
             raise InvalidInput("rate", "give a number of jobs a second, such as 50 or 0.5")
-        self._rate = rate
+        self._rate, self.is_slow = rate, rate is not None
         self._due = 0.0
 
     def pages(
@@ -36,8 +39,11 @@ class Pace:
         remaining = iter(items)
         size = size if self._rate is None else max(1, min(size, int(self._rate / 5)))
         while page := list(islice(remaining, size)):
+            check_not_stopped()
+            while (early := self._due - time.monotonic()) > 0:
+                pause(min(early, _LOG_SECONDS))
+                check_not_stopped()
             if self._rate is not None:
-                pause(max(0, self._due - time.monotonic()))
                 self._due = time.monotonic() + len(page) / self._rate
             yield page
 
@@ -74,6 +80,8 @@ class Plan:
     note: str | None = None
     #: It changes something even if `count` is 0.
     does_more: bool = False
+    #: For a selection that can come to mean other jobs: the same in two plans only if it has not.
+    fingerprint: int = 0
 
     @property
     def has_work(self) -> bool:
@@ -85,6 +93,7 @@ class Plan:
         left = f", leaving {len(self.refused):,} as they are" if self.refused else ""
         return f"{self.action.capitalize()} {counted(self.count, 'job')} ({self.what}){left}"
 
+    @delaying_exit()
     def run(
         self,
         repository: Repository,
@@ -104,25 +113,24 @@ class Plan:
             total=self.count + len(self.refused),
             counts=dict(Counter(result.outcome for result in self.refused)),
         )
-        results, logged_at = list(self.refused), time.monotonic()
+        results = list(self.refused)
 
         def log() -> None:
             if not dry_run and (entry.total or self.does_more):
-                entry.results = sorted(results, key=lambda result: not result.is_refusal)[:_LOGGED_RESULTS]
+                entry.results = heapq.nsmallest(
+                    _LOGGED_RESULTS, list(results), key=lambda one: not one.is_refusal
+                )
                 log_action(repository, entry)
 
         log()
         watch(entry)
         try:
-            with closing(self.steps(Pace(None) if dry_run else pace, dry_run)) as steps:
+            with _repeating(log), closing(self.steps(Pace(None) if dry_run else pace, dry_run)) as steps:
                 for result in steps:
-                    entry.counts[result.outcome] = entry.counts.get(result.outcome, 0) + 1
+                    entry.counts = entry.counts | {result.outcome: entry.counts.get(result.outcome, 0) + 1}
                     if len(results) < MOST_JOBS:
                         results.append(result)
                     watch(entry)
-                    if time.monotonic() > logged_at + _LOG_SECONDS:
-                        log()
-                        logged_at = time.monotonic()
         except BaseException as error:
             entry.state = "interrupted"
             entry.problem = storable(str(error)) if isinstance(error, QmonError) else type(error).__name__
@@ -138,3 +146,21 @@ class Plan:
             results=results,
             action_id=entry.id or None,
         )
+
+
+@contextmanager
+def _repeating(log: Callable[[], None]) -> Iterator[None]:
+    """On a thread of its own, so that an entry which stops changing means a process that has died."""
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(_LOG_SECONDS):
+            with suppress(QmonError):
+                log()
+
+    (thread := threading.Thread(target=repeat, daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()

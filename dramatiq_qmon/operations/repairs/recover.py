@@ -8,6 +8,7 @@ from ...brokers.address import REDIS
 from ...brokers.depot import Depot
 from ...durations import SECOND, format_duration
 from ...errors import QmonError
+from ...ids import id_of
 from ...settings import Settings
 from ...storage import Repository
 from ..actions import Result
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 #: An idle worker asks Redis about once a second. Watching for longer shows it alive whatever its clock says.
 _WATCH_SECONDS = 2.5
 _POLL_SECONDS = 0.1
+_PAGE = 500
+_TOO_LATE = "its worker has spoken again, or it was handed back meanwhile"
 
 
 def plan_recover(repository: Repository, settings: Settings, any_depot: Depot) -> Plan:
@@ -45,15 +48,12 @@ def plan_recover(repository: Repository, settings: Settings, any_depot: Depot) -
     ]
 
     def steps(pace: Pace, dry_run: bool) -> Generator[Result, None, None]:
-        for [holding] in pace.pages(holdings, 1):
-            moved = holding.job_ids.keys() if dry_run else depot.hand_back(holding, dead[holding.client_id])
-            for message_id, job_id in holding.job_ids.items():
-                if message_id in moved:
-                    yield Result(job_id, "recovered")
-                else:
-                    yield Result(
-                        job_id, "too late", "its worker has spoken again, or it was handed back meanwhile"
-                    )
+        for holding in holdings:
+            for page in pace.pages(holding.job_ids, _PAGE):
+                moved = page if dry_run else depot.hand_back(holding, page, dead[holding.client_id])
+                for message_id in page:
+                    outcome = ("recovered", None) if message_id in moved else ("too late", _TOO_LATE)
+                    yield Result(holding.job_ids[message_id], *outcome)
 
     notes = ["A worker that is only frozen would run these jobs too, when it thaws."] if holdings else []
     if recent:
@@ -63,6 +63,7 @@ def plan_recover(repository: Repository, settings: Settings, any_depot: Depot) -
         action="recover",
         what="; ".join(names) or "no dead worker",
         count=sum(len(holding.job_ids) for holding in holdings),
+        fingerprint=id_of(sorted(dead)),
         steps=steps,
         note=" ".join(notes) or None,
     )

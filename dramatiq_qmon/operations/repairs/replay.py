@@ -106,8 +106,11 @@ class Replayer:
         fresh = {row.job_id: self._renew(row, letter, now) for row, letter in page}
 
         def send_unchanged(stored: list[Row]) -> set[str]:
-            latest, open_ids = latest_rows(stored), {(row.job_id, row.id) for row in stored if row.is_open}
-            busy = {job_id for job_id, _ in open_ids - {(row.job_id, row.id) for row, _ in page}}
+            latest, own = latest_rows(stored), {row.id for row, _ in page}
+            # An operator has given up on a resolved run, and knows that it may go on.
+            busy = {
+                row.job_id for row in stored if row.is_open and row.resolved_at is None and row.id not in own
+            }
             for row, _ in page:
                 current = latest.get(row.job_id)
                 if (
@@ -166,6 +169,8 @@ def _why_open(row: Row) -> str:
         return "it is still waiting"
     if row.status == "processing":
         return "it is running; if it is stuck, `qmon stuck --retry` sends it again"
+    if row.resolved_at is not None:
+        return "its stuck run may still be going; `qmon stuck --retry JOB_ID` sends it again all the same"
     if row.status == "cancelled":
         return "the broker still holds its message, until a worker drops it"
     return "the broker still holds its message; if its worker died on Redis, `qmon recover` hands it back"

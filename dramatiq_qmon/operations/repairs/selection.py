@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
-from ...errors import InvalidInput, QmonError
+from ...errors import InvalidInput, NotFound, QmonError
 from ...settings import Settings
 from ...storage import Repository, Row
 from ...text import storable_name
-from ..jobs import latest_rows, resolve_job_id, with_reports
+from ..jobs import latest_rows, with_reports
 from ..reports.filters import JobFilter, to_search
 from ..reports.finding import each_page
 from .plan import MOST_JOBS
@@ -18,7 +18,7 @@ _NAMED = 5
 
 @dataclass(frozen=True)
 class Selection:
-    #: Whole, or unique starts.
+    #: Whole ones: once a job is gone, its id could pass for the start of another's.
     job_ids: Collection[str] = ()
     wanted: JobFilter = field(default_factory=JobFilter)
     #: Only so many of those that match, the oldest first.
@@ -56,11 +56,10 @@ class Selection:
         ids = list(map(storable_name, self.job_ids))
         for start in range(0, len(ids), _READ_AT_ONCE):
             latest = latest_rows(repository.read_rows(some := ids[start : start + _READ_AT_ONCE]))
-            for name in some:
-                if row := latest.get(name):
-                    yield row
-                else:
-                    yield from latest_rows(repository.read_rows([resolve_job_id(repository, name)])).values()
+            for job_id in some:
+                if job_id not in latest:
+                    raise NotFound(f"no job has the id {job_id!r}")
+                yield latest[job_id]
 
     def _matching(self, repository: Repository, settings: Settings, usual: Collection[str]) -> Iterator[Row]:
         now = repository.now()

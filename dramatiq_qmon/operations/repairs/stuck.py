@@ -3,12 +3,14 @@
 from collections.abc import Collection, Generator
 
 from ...brokers.depot import Depot
+from ...ids import id_of
 from ...lifecycle.records import Resolved
 from ...lifecycle.rows import Row
 from ...settings import Settings
 from ...storage import Repository
+from ...text import storable_name
 from ..actions import Result
-from ..jobs import resolve_job_id
+from ..jobs import latest_rows
 from ..reports.workers import stuck_rows
 from ..storing import store
 from .plan import Pace, Plan
@@ -16,16 +18,20 @@ from .replay import Replayer
 from .selection import Selection
 
 _PAGE = 100
+_TWICE = "Stuck attempts are not stopped, so each job may run twice, and again if its worker is killed."
 
 
 def plan_resolve(
     repository: Repository, settings: Settings, job_ids: Collection[str], depot: Depot | None
 ) -> Plan:
     """With no ids, every stuck job. With a depot, each is also sent again, or else stays stuck."""
-    named = {resolve_job_id(repository, start) for start in job_ids}
+    named = set(map(storable_name, job_ids))
     rows = [
         row for row in stuck_rows(repository, settings, repository.now()) if not named or row.job_id in named
     ]
+    if depot is not None:
+        resolved = latest_rows(repository.read_rows(named)).values()
+        rows += [row for row in resolved if row.is_open and row.resolved_at is not None]
 
     def steps(pace: Pace, dry_run: bool) -> Generator[Result, None, None]:
         if depot is None:
@@ -48,11 +54,12 @@ def plan_resolve(
         action="resolve" if depot is None else "retry",
         what=str(Selection(job_ids)) if job_ids else "all stuck jobs",
         count=len(rows),
+        fingerprint=id_of(sorted(row.id for row in rows)),
         refused=[
             Result(one, "refused", "it is not stuck") for one in sorted(named - {row.job_id for row in rows})
         ],
         steps=steps,
-        note="The stuck attempts are not stopped, so each job may run twice." if depot and rows else None,
+        note=_TWICE if depot and rows else None,
     )
 
 

@@ -86,6 +86,8 @@ class JobFilter:
             shown = (
                 " or ".join(value) if isinstance(value, Collection) and not isinstance(value, str) else value
             )
+            if name in ("since", "until"):
+                shown = re.sub(r"T(..:..:..)\.\d+\+00:00", r" \1 UTC", str(shown))
             return name if value is True else f"{name.replace('_', ' ')} {shown}"
 
         return ", ".join(spell(*pair) for pair in self.given().items()) or "everything"

@@ -35,7 +35,7 @@ class Scope:
 
 @dataclass(frozen=True, kw_only=True)
 class Numbers:
-    """Of reported outcomes; a release is none. What had nothing to be measured from is None."""
+    """Of reported outcomes; `attempts` leaves out releases and cancelled jobs. What is unknown is None."""
 
     attempts: int
     #: By status.
@@ -98,7 +98,10 @@ class _Sum:
             total.add(figures)
             on_time += count_up_to(figures.waits, pools.pool_of(queue).threshold * SECOND)
         releases = total.outcomes.pop("released", 0)
-        attempts, starts = sum(total.outcomes.values()), sum(total.waits.values())
+        attempts, starts = (
+            sum(total.outcomes.values()) - total.outcomes.get("cancelled", 0),
+            sum(total.waits.values()),
+        )
         failures = sum(total.outcomes.get(status, 0) for status in FAILURES)
         ran = failures + total.outcomes.get("completed", 0)
         return Numbers(

@@ -10,8 +10,6 @@ from contextlib import suppress
 from glob import glob
 from pathlib import Path
 
-import platformdirs
-
 from ...ids import format_id, id_of
 from ...settings import Settings
 from ...storage import Repository
@@ -52,16 +50,15 @@ class Claim:
 
 class Folder:
     def __init__(self, chosen: Path | None, address: str, size_limit: int) -> None:
-        self._chosen = chosen
         self._address = address
-        self._name = format_id(id_of(address))
+        self._places = [base / f"qmon-{os.geteuid()}" / format_id(id_of(address)) for base in _bases(chosen)]
         self._most_segments = size_limit // SEGMENT_SIZE
 
     def claim_new(self, journal_id: str) -> Claim:
         """Raises OSError if no folder can be used."""
-        if not (places := self._places()):
+        if not self._places:
             raise OSError("there is neither a home folder nor a temporary one")
-        *preferred, last = places
+        *preferred, last = self._places
         for place in preferred:
             with suppress(OSError):
                 return self._claim_new_in(place, journal_id)
@@ -69,7 +66,7 @@ class Folder:
 
     def claim_orphans(self) -> Iterator[Claim]:
         """The journals whose processes are gone."""
-        for place in self._places():
+        for place in self._places:
             with suppress(OSError):
                 _check_private(place.parent)
                 _check_private(place)
@@ -80,7 +77,7 @@ class Folder:
 
     def neighbours(self) -> Iterator[str]:
         """The addresses of the other repositories that this user has journals for."""
-        for place in self._places():
+        for place in self._places:
             locks = glob(f"*/*/{_LOCK_NAME}", root_dir=place.parent)
             for other in {place.parent / Path(lock).parts[0] for lock in locks} - {place}:
                 with suppress(OSError):
@@ -89,16 +86,6 @@ class Folder:
     def has_room(self, claim: Claim) -> bool:
         # Not `Path.glob`, which raises when another process removes its journal meanwhile.
         return len(glob(f"*/*{SEGMENT_SUFFIX}", root_dir=claim.path.parent)) < self._most_segments
-
-    def _places(self) -> list[Path]:
-        """Containers often have no home folder, so the temporary one is the default's second choice."""
-        bases = [self._chosen] if self._chosen else []
-        if not bases:
-            with suppress(RuntimeError, KeyError):
-                bases.append(platformdirs.user_state_path("dramatiq-qmon"))
-            with suppress(OSError):
-                bases.append(Path(tempfile.gettempdir()))
-        return [base / f"qmon-{os.geteuid()}" / self._name for base in bases]
 
     def _claim_new_in(self, place: Path, journal_id: str) -> Claim:
         for level in place.parent, place:
@@ -119,6 +106,20 @@ class Folder:
             claim.delete()
             raise
         return claim
+
+
+def _bases(chosen: Path | None) -> list[Path]:
+    """Containers often have no home folder, so the temporary one is the default's second choice."""
+    if chosen:
+        return [chosen]
+    import platformdirs
+
+    bases = []
+    with suppress(RuntimeError, KeyError):
+        bases.append(platformdirs.user_state_path("dramatiq-qmon"))
+    with suppress(OSError):
+        bases.append(Path(tempfile.gettempdir()))
+    return bases
 
 
 def folder_for(settings: Settings, repository: Repository) -> Folder | None:

@@ -18,6 +18,7 @@ SEGMENT_SIZE = 2**20
 _MARK = b"\xc1\xf7"
 #: The mark, the payload's length and the payload's checksum.
 _FRAME = struct.Struct("<2sII")
+_FRAME_SIZE, _pack, _unpack = _FRAME.size, _FRAME.pack, _FRAME.unpack_from
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Record).decode
@@ -25,7 +26,7 @@ _decode = msgspec.msgpack.Decoder(Record).decode
 
 def frame(record: Record) -> bytes:
     payload = _encode(record)
-    return _FRAME.pack(_MARK, len(payload), crc32(payload)) + payload
+    return _pack(_MARK, len(payload), crc32(payload)) + payload
 
 
 def read_frames(data: bytes | mmap, start: int, end: int) -> Iterator[tuple[Record | None, int]]:
@@ -48,10 +49,10 @@ def read_frames(data: bytes | mmap, start: int, end: int) -> Iterator[tuple[Reco
 
 
 def _payload_at(data: bytes | mmap, start: int, end: int) -> tuple[bytes, int] | None:
-    body = start + _FRAME.size
+    body = start + _FRAME_SIZE
     if body > end:
         return None
-    mark, length, checksum = _FRAME.unpack(data[start:body])
+    mark, length, checksum = _unpack(data, start)
     if mark != _MARK or not 0 < length <= end - body:
         return None
     payload = data[body : body + length]

@@ -44,7 +44,7 @@ class Connection:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Inside another one of the same thread, it joins that."""
-        with self._lock:
+        with self._turn():
             if self._in_transaction:
                 yield
                 return
@@ -74,6 +74,16 @@ class Connection:
         finally:
             self._lock.release()
 
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Threads do not pile up behind one that hangs."""
+        if not self._lock.acquire(timeout=LOCK_TIMEOUT_SECONDS):
+            raise self._explain(TimeoutError("it does not answer"))
+        try:
+            yield
+        finally:
+            self._lock.release()
+
     def _roll_back(self) -> None:
         self.close()
         if self._db is not None:
@@ -83,7 +93,7 @@ class Connection:
     def _enter(self, work: Callable[[Any], T], *, keep_lock: bool) -> T:
         deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
         while True:
-            with self._lock:
+            with self._turn():
                 if not self._in_transaction and self._binding != self._dialect.binding(self._target.name):
                     self.close()
                 was_open = self._db is not None

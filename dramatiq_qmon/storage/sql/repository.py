@@ -85,12 +85,14 @@ class PeeweeRepository(ReportRepository):
             yield
 
     def write(self, changes: Changes) -> None:
+        old: tuple[list[int], list[int]] = [], []
+        new: tuple[list[Row], list[Row]] = [], []
+        for row in changes.old_rows:
+            old[row.is_open].append(row.id)
+        for row in changes.new_rows:
+            new[row.is_open].append(row)
         for table, is_open in (OPEN_ROWS, True), (CLOSED_ROWS, False):
-            self._replace(
-                table,
-                [row.id for row in changes.old_rows if row.is_open is is_open],
-                [row for row in changes.new_rows if row.is_open is is_open],
-            )
+            self._replace(table, old[is_open], new[is_open])
         self._replace(
             DETAILS,
             changes.details,

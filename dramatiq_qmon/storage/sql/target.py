@@ -7,7 +7,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import peewee
-from playhouse import db_url
 
 from ...errors import suggest
 from .dialects import Dialect, Mysql, Postgres, Sqlite
@@ -67,6 +66,9 @@ def parse_target(database: object, folder: Path | None = None) -> Target:
 
 
 def _from_url(url: str) -> Target:
+    # It loads all of Peewee's extensions, which a process with no URL can do without.
+    from playhouse import db_url
+
     scheme, separator, _ = url.partition("://")
     if not separator:
         raise ValueError("expected a URL such as sqlite:///qmon.db or postgresql://user:password@host/name")

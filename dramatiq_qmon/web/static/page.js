@@ -3,7 +3,8 @@
 
 const REFRESH_MS = 3000;
 const EAGER_MS = 500;
-const PATIENCE_MS = 15000;
+const PATIENCE_MS = 45000;
+const STALE_MS = 12000;
 
 const one = (selector, root = document) => root.querySelector(selector);
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
@@ -28,6 +29,7 @@ function showLocalTimes(root) {
 function whyPaused() {
   if (pausedByReader) return "Paused";
   if (picked().length) return "Paused while rows are selected";
+  if (one("#selection :focus-visible")) return "Paused while a row has the focus";
   if (!getSelection().isCollapsed) return "Paused while text is selected";
   return document.hidden ? "Paused" : null;
 }
@@ -82,7 +84,12 @@ async function keepLive() {
       document.onvisibilitychange = wake;
     });
     if (!whyPaused()) {
+      const doubt = setTimeout(() => {
+        one("#offline").hidden = false;
+        showState();
+      }, STALE_MS);
       one("#offline").hidden = await refresh().then(() => true, () => false);
+      clearTimeout(doubt);
     }
     showState();
   }
@@ -101,6 +108,7 @@ const keys = {
   k: () => move(-1),
   x: () => document.activeElement.closest("tr")?.querySelector("input")?.click(),
   p: () => pulse.click(),
+  Escape: () => document.activeElement.blur(),
 };
 
 addEventListener("keydown", (event) => {
@@ -145,7 +153,7 @@ addEventListener("pageshow", () => {
 });
 addEventListener("pointerdown", () => (pointerIsDown = true));
 for (const name of ["pointerup", "pointercancel", "contextmenu"]) addEventListener(name, () => (pointerIsDown = false));
-document.addEventListener("selectionchange", showState);
+for (const name of ["selectionchange", "focusin", "focusout"]) document.addEventListener(name, showState);
 
 one("#theme").hidden = false;
 showLocalTimes(document);
