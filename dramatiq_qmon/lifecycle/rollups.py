@@ -150,6 +150,11 @@ def add_rows(additions: Additions, rows: Iterable[Row], sign: int) -> None:
 
 
 def _add_counts(counts: dict, more: dict) -> None:  # type: ignore[type-arg]
-    for key, count in more.items():
-        if total := counts.pop(key, 0) + count:
-            counts[key] = total
+    if counts:
+        for key, count in more.items():
+            counts[key] = counts[key] + count if key in counts else count
+    else:
+        counts.update(more)
+    if 0 in counts.values():
+        for key in [key for key, count in counts.items() if not count]:
+            del counts[key]

@@ -186,7 +186,7 @@ class PeeweeRepository(ReportRepository):
         groups = [[one] for one in queued.broker_ids] if by == "ready_at" else [queued.broker_ids]
         offset = skip if len(groups) == 1 else 0
         ranges = [
-            _select_queued(replace(queued, broker_ids=group), *OPEN_ROWS.columns)
+            _select_queued(replace(queued, broker_ids=group), SQL("*"))
             .order_by(getattr(OPEN_ROWS.c, by))
             .limit(limit + skip - offset)
             .offset(offset)
@@ -231,9 +231,9 @@ class PeeweeRepository(ReportRepository):
 
     def _read_ranges(self, table: StructTable[S], ranges: list[Any]) -> list[S]:
         """Several index ranges in one statement, so that no row is missed as it moves between them."""
-        packed = [
-            rows.select_from(self._dialect.pack([rows.c[name] for name in table.types])) for rows in ranges
-        ]
+        # As text, since building the columns again for each range would take longer than reading it.
+        columns = SQL(", ".join(name.join(self._builder.quote) for name in table.types))
+        packed = [rows.select_from(self._dialect.pack([columns])) for rows in ranges]
         with self._planned():
             return self._read(table, *self._build(NodeList(packed, glue=" UNION ALL "))) if ranges else []
 

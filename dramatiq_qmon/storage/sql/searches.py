@@ -49,7 +49,7 @@ class Searches:
                 )
             # Wrapped so that the planner cannot take another index for them.
             passes = Case(None, [(reduce(and_, tests), SQL("1"))], SQL("0")) == SQL("1")
-            query = table.table.select(*table.columns).where(in_range, passes)
+            query = table.table.select(SQL("*")).where(in_range, passes)
             queries.append(query.order_by(*_directed(search, key, table.c.id)).limit(search.limit))
         return queries
 
@@ -77,7 +77,7 @@ class Searches:
 
     def rollups(self, period: Period, where: Collection[Condition] = ()) -> Any:
         time = ROLLUPS.c.starts_at
-        return ROLLUPS.table.select(*ROLLUPS.columns).where(
+        return ROLLUPS.table.select(SQL("*")).where(
             ROLLUPS.c.span == period.span,
             time >= period.since,
             time < period.before,
