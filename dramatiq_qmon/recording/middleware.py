@@ -17,7 +17,7 @@ from ..settings import load_settings
 from ..storage import Repository
 from .actors import OPTIONS
 from .batches import send_batch
-from .recorder import RUN, Recorder
+from .recorder import Recorder
 from .runs import ActiveRun, current_run, current_worker
 from .sending import after_publishing, before_delaying, before_publishing
 
@@ -173,7 +173,7 @@ class QueueMonitor(Middleware):
             before_delaying(message._message)
 
     def before_process_message(self, broker: Broker, message: MessageProxy) -> None:
-        if self._enabled and RUN not in vars(message) and self._recorder.begin(broker, message).cancelled:
+        if self._enabled and message._qmon_run is None and self._recorder.begin(broker, message).cancelled:
             raise SkipMessage("The job was cancelled.")
 
     def after_process_message(
@@ -186,22 +186,22 @@ class QueueMonitor(Middleware):
     ) -> None:
         # An interrupt that lands in this hook costs the job its retry, so all real work waits for the ack.
         if self._enabled:
-            active = vars(message).get(RUN) or self._recorder.begin(broker, message, in_time=False)
+            active = message._qmon_run or self._recorder.begin(broker, message, in_time=False)
             active.stop_clocks()
             active.exception = exception
 
     def after_skip_message(self, broker: Broker, message: MessageProxy) -> None:
         if self._enabled:
-            active = vars(message).get(RUN) or self._recorder.begin(broker, message, in_time=False)
+            active = message._qmon_run or self._recorder.begin(broker, message, in_time=False)
             active.skipped = True
 
     def before_ack(self, broker: Broker, message: MessageProxy) -> None:
         # The acknowledgement of a delayed copy has no run.
-        if (active := vars(message).get(RUN)) is not None:
+        if (active := message._qmon_run) is not None:
             self._settle(active, rejected=False)
 
     def before_nack(self, broker: Broker, message: MessageProxy) -> None:
-        if (active := vars(message).get(RUN)) is not None:
+        if (active := message._qmon_run) is not None:
             self._settle(active, rejected=True)
         elif self._enabled:
             active = self._recorder.begin(broker, message, in_time=False)

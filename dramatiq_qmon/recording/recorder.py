@@ -16,13 +16,12 @@ from ..storage import Repository
 from ..text import storable_name
 from .actors import Actors
 from .failures import describe_failure, locate
+from .proxies import is_redelivered
 from .runs import ActiveRun, current_run, current_worker
 from .secrets import Secrets
 from .shipper import Shipper
 from .threads import native, under_gevent
 
-#: The attribute of a message's proxy that holds its run.
-RUN = "_qmon_run"
 _CATCH_UP_SECONDS = 30
 
 
@@ -73,14 +72,14 @@ class Recorder:
         shipper.announcer.notice(stamp, broker_id)
         delivery = self.actors.delivery(message, job_id, stamp, broker_id)
         active = ActiveRun(message, proxy, delivery, self._new_run(shipper))
-        active.run.redelivered = proxy.__dict__.get("redelivered") is True
+        active.run.redelivered = is_redelivered(proxy)
         if self.has_time_limits:
             active.run.time_limit_us = self.actors.time_limit(
                 broker, message.actor_name, message.options.get("time_limit")
             )
         # Known to later hooks from here on, so that an interrupt below cannot start a second run.
         current_run.set(active)
-        proxy.__dict__[RUN] = active
+        proxy._qmon_run = active
         self._start(shipper, active, current_worker.get(), in_time=in_time)
         # After the start is in the journal, so a heartbeat that confirms a cancellation hides no start.
         active.cancelled = in_time and delivery.id in shipper.cancellations.delivery_ids

@@ -13,11 +13,11 @@ from ..text import storable_name
 from .actors import Actors
 from .brokers import Brokers
 from .idleness import Idleness
+from .proxies import is_redelivered
 from .runs import ActiveRun
 
 #: Keeps a heartbeat small where the prefetch is huge.
 _MOST_LISTED = 1000
-_SIGHTING = "_qmon_held"
 
 
 class Workload:
@@ -112,8 +112,8 @@ def _add_held(loads: defaultdict[str, QueueLoad], worker: Worker, clock_offset: 
     """No hook fires on prefetch, so this looks into the worker's own queue."""
     seen_at = now()
     for proxy in map(_proxy, list(worker.work_queue.queue)):
-        if (sighting := proxy.__dict__.get(_SIGHTING)) is None:
-            sighting = proxy.__dict__[_SIGHTING] = _sight(proxy, seen_at)
+        if (sighting := proxy._qmon_sighting) is None:
+            sighting = proxy._qmon_sighting = _sight(proxy, seen_at)
         queue_name, delivery_id, since, in_order = sighting
         load = loads[queue_name]
         load.held += 1
@@ -128,7 +128,7 @@ def _sight(proxy: Any, seen_at: int) -> tuple[str, int, int, bool]:
     message = proxy._message
     job_id, options = storable_name(message.message_id), message.options
     stamp = read_stamp(options, job_id) or stand_in_stamp(options, job_id)
-    in_order = not options.get("broker_priority") and not proxy.__dict__.get("redelivered")
+    in_order = not options.get("broker_priority") and not is_redelivered(proxy)
     return storable_name(message.queue_name), stamp.delivery_id, seen_at, in_order
 
 

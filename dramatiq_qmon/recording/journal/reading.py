@@ -55,15 +55,19 @@ class Source(ABC):
         if segment is None:
             return Batch(position, is_last=True)
         offset = max(len(HEADER), offset if segment.number == number else 0)
-        frames = list(islice(read_frames(segment.data, offset, segment.length), most))
-        records = [record for record, _ in frames if record is not None]
-        reached_end = len(frames) < most
-        if reached_end and segment.is_sealed:
-            offset = SEGMENT_SIZE
-        elif frames:
-            offset = frames[-1][1]
-        end = segment.number * SEGMENT_SIZE + offset
-        return Batch(end, records, len(frames) - len(records), reached_end and not segment.is_sealed)
+        batch = Batch(position)
+        for record, after in islice(read_frames(segment.data, offset, segment.length), most):
+            offset = after
+            if record is None:
+                batch.damaged += 1
+            else:
+                batch.records.append(record)
+        reached_end = len(batch.records) + batch.damaged < most
+        batch.end = segment.number * SEGMENT_SIZE + (
+            SEGMENT_SIZE if reached_end and segment.is_sealed else offset
+        )
+        batch.is_last = reached_end and not segment.is_sealed
+        return batch
 
 
 class UnknownFormat(Exception):

@@ -128,6 +128,10 @@ class Sqlite(Dialect):
                 os.close(os.open(db.database, os.O_CREAT | os.O_EXCL, 0o600))
         db.connect()
         db.pragma("synchronous", "normal")
+        # A batch touches pages all over the index by job. These keep it from writing each several times.
+        db.pragma("cache_size", -6000)
+        db.pragma("wal_autocheckpoint", 4000)
+        db.pragma("temp_store", "memory")
 
     def begin(self, db: Any) -> None:
         db.begin("IMMEDIATE")

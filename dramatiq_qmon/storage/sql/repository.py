@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from itertools import compress
-from operator import attrgetter, not_
+from operator import attrgetter, countOf
 from typing import Any, Literal
 from zlib import crc32
 
@@ -44,6 +43,7 @@ from .target import parse_target
 
 _LANES_A_STATEMENT = 100
 _WORTH_SHARING = 20
+_encode = msgspec.json.Encoder().encode
 #: Every batch writes much the same series and notes.
 _key_id = lru_cache(maxsize=8192)(id_of)
 
@@ -265,11 +265,15 @@ class PeeweeRepository(ReportRepository):
             self._insert(self._sql.insert(table), new)
             return
         # Most columns have one value throughout a batch, and unpacking a cell is most of an insert's cost.
-        columns = list(zip(*map(astuple, new), strict=True))
-        shared = tuple(column[0] == column[-1] and column.count(column[0]) == len(new) for column in columns)
-        varying = list(zip(*compress(columns, map(not_, shared)), strict=True))
-        values = [column[0] for column in compress(columns, shared)]
-        self._execute(self._sql.insert(table, shared), *values, msgspec.json.encode(varying).decode())
+        shared = _shared_columns(new, list(table.types))
+        varying = attrgetter(*(name for name in table.types if name not in shared))
+        # Row by row, since a list of tuples would keep the garbage collector busy.
+        cells = b",".join(map(_encode, map(varying, new))).decode()
+        self._execute(
+            self._sql.insert(table, tuple(name in shared for name in table.types)),
+            *shared.values(),
+            f"[{cells}]",
+        )
 
     def _insert(self, sql: str, structs: Sequence[S]) -> None:
         if structs:
@@ -283,6 +287,25 @@ class PeeweeRepository(ReportRepository):
 
     def _fetch(self, sql: str, *parameters: object) -> list[Any]:
         return self._connection.run(lambda db: list(db.execute_sql(sql, parameters).fetchall()))
+
+
+def _shared_columns(structs: Sequence[object], names: list[str]) -> dict[str, object]:
+    """The values that all have in common. The first two columns are left out, so that a row stays a tuple."""
+    first, others = structs[0], structs[:: -(len(structs) // 8)]
+    likely = {name: getattr(first, name) for name in names[2:]}
+    likely = {
+        name: value for name, value in likely.items() if all(getattr(one, name) == value for one in others)
+    }
+
+    def holds(*some: str) -> bool:
+        read = attrgetter(*some)
+        return countOf(map(read, structs), read(first)) == len(structs)
+
+    return (
+        likely
+        if likely and holds(*likely)
+        else {name: value for name, value in likely.items() if holds(name)}
+    )
 
 
 def _select_queued(queued: Queued, *columns: Any) -> Any:
