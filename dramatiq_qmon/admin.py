@@ -38,12 +38,12 @@ from .operations.reports.finding import Page, count, find
 from .operations.reports.health import Health, check_health
 from .operations.reports.periods import window_of
 from .operations.reports.queues import Queue, describe_queue, find_queue
+from .operations.reports.review import Advice, review
 from .operations.reports.stats import Point, Scope, Stats, compute_series, compute_stats
 from .operations.reports.story import Story, tell
 from .operations.reports.threads import Occupancy, read_occupancy
+from .operations.reports.why import Explanation, explain
 from .operations.reports.workers import RunningJob, WorkerProcess, describe_run, list_workers, stuck_rows
-from .operations.review import Advice, review
-from .operations.why import Explanation, explain
 from .settings import Settings, load_settings
 from .storage import ReportRepository, Repository, Search
 

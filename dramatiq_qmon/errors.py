@@ -68,11 +68,14 @@ def parsing(field: str) -> Iterator[None]:
         raise InvalidInput(field, error) from None
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """Say what to write in place of a mistyped word."""
+def nearest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str | None:
     import difflib
 
+    return next(iter(difflib.get_close_matches(word, list(choices), n=1, cutoff=likeness)), None)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Say what to write in place of a mistyped word."""
     valid = list(choices)
-    if nearest := difflib.get_close_matches(word.lower(), valid, n=1):
-        return f"did you mean {nearest[0]!r}?"
-    return f"use one of {', '.join(valid)}"
+    meant = nearest(word.lower(), valid)
+    return f"use one of {', '.join(valid)}" if meant is None else f"did you mean {meant!r}?"

@@ -17,6 +17,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Each test process starts on its own stretch of the list. The longest tests head those stretches."""
+    processes = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    longest = [item for item in items if item.path.name in ("test_paging.py", "test_soak.py")]
+    items[:] = [item for item in items if item not in longest]
+    for position, item in enumerate(longest):
+        items.insert(position * -(-(len(items) + len(longest) - position) // processes), item)
+
+
 def server_fixture(name, kind):
     @pytest.fixture(scope="session", name=name)
     def fixture():

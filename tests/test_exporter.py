@@ -32,7 +32,7 @@ def test_every_declared_actor_starts_at_zero(cluster):
     metrics = exporter.scrape()
     for actor in cluster.app.broker.actors.values():
         labels = {"queue_name": actor.queue_name, "actor_name": actor.actor_name}
-        for status in "completed", "failed", "timeout", "skipped":
+        for status in "completed", "failed", "timeout", "skipped", "cancelled":
             assert metrics("qmon_attempts_total", status=status, **labels) == 0
         for name in "releases", "dead_letters", "inferred_timeouts", "duplicate_runs":
             assert metrics(f"qmon_{name}_total", **labels) == 0

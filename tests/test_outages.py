@@ -216,9 +216,10 @@ def test_an_older_schema_is_migrated_once_and_an_older_worker_then_keeps_its_rec
     with closing(connect(cluster.database)) as db:
         wait_for(lambda: "qmon_more" in db.get_tables())
 
-    older = cluster.worker()
+    older = cluster.worker(threads=1)
     older.wait_for_log("newer than this dramatiq-qmon; upgrade the package")
-    cluster.wait_for_runs(job, 1)
+    # Once the next has begun, the first has its outcome in the journal.
+    cluster.wait_for_runs(cluster.send("ok"), 1)
     assert cluster.chain(job)[0].status == "queued"
     older.kill()
     cluster.wait_for_chain(job, "completed")

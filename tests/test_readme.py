@@ -61,6 +61,16 @@ def test_the_wheel_holds_every_source_file(installed):
         assert [path for path in expected if not (packages / path).exists()] == []
 
 
+@pytest.mark.parametrize(
+    ("arguments", "extra"),
+    [(["web"], "web"), (["top"], "tui"), (["age", "--database", "postgres://db/app"], "postgres")],
+)
+def test_a_missing_extra_gives_its_install_line(installed, arguments, extra):
+    result = run(installed / "bin/qmon", *arguments, env={"PYTHONPATH": ""})
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert f"pip install 'dramatiq-qmon[{extra}]'" in result.stderr
+
+
 def test_the_readme_gives_three_linked_rows_and_the_age_of_prefetched_jobs(installed, cluster):
     tasks = block("# tasks.py").replace("redis://localhost:6379/0", cluster.server.url)
     if not cluster.on_redis:

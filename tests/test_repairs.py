@@ -73,7 +73,7 @@ def test_a_worker_learns_of_cancellations_before_it_takes_its_first_job(cluster)
     report = cluster.monitor.admin.cancel(actor="scripted")
     assert (report.counts, "no worker" in report.results[0].reason) == ({"requested": 40}, True)
     assert [(one.status, one.cancel_requested) for one in cluster.chain(jobs[0])] == [("queued", True)]
-    cluster.worker(threads=8)
+    cluster.worker(threads=8, position="first")
     cluster.wait_for_chain(other, "completed")
     wait_until_equal(lambda: cluster.total("attempts", "cancelled"), 40)
     assert sum(map(cluster.runs, jobs)) == 0

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from rich.table import Table
 
-from ..operations.doctor import Finding, examine
+from ..operations.reports.doctor import Finding, examine
 from ..recording.journal.checkup import examine_journals
 from ..settings import Settings
 from .options import AsJson, administering, span_flag, with_settings

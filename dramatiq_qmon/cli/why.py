@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ..errors import QmonError
-from ..operations.review import REVIEWED_DAYS
+from ..operations.reports.review import REVIEWED_DAYS
 from ..settings import Settings
 from .filters import names_of
 from .options import AsJson, administering, with_settings

@@ -1,11 +1,10 @@
 """Reads the `pools` setting."""
 
-import difflib
 import re
 from collections.abc import Callable, Mapping
 
 from ..durations import parse_duration
-from ..errors import suggest
+from ..errors import nearest, suggest
 from ..text import parse_choice, parse_count, parse_names
 from .pool_table import DEFAULT_POOLS, Cell
 
@@ -51,10 +50,10 @@ def _parse_pool(name: object, fields: object) -> list[Cell]:
             raise ValueError(f"{name}.{field}: {error}") from None
     if name not in DEFAULT_POOLS:
         # Taken as a new pool, a misspelt name would leave the intended threshold unchanged.
-        near = difflib.get_close_matches(name.lower(), DEFAULT_POOLS, n=1, cutoff=0.75)
+        near = nearest(name.lower(), DEFAULT_POOLS, 0.75)
         if near and "queues" not in fields:
             raise ValueError(
-                f"no pool is named {name!r}; did you mean {near[0]!r}? If it is new, set its queues"
+                f"no pool is named {name!r}; did you mean {near!r}? If it is new, set its queues"
             )
         if "threshold" not in fields:
             raise ValueError(f"{name} is a new pool, so it needs a threshold")

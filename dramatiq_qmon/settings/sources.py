@@ -8,7 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import SettingsError, suggest
+from ..errors import SettingsError, nearest, suggest
 from .definition import Settings
 
 _DEFINITIONS = {field.name: field.metadata for field in fields(Settings) if field.metadata}
@@ -74,11 +74,9 @@ def _refuse_misspelt_variables() -> None:
     known = [*_VARIABLES, _CONFIG_VARIABLE]
     for variable in os.environ:
         if variable.startswith("QMON_") and variable not in known and not _NO_MISSPELLING.search(variable):
-            import difflib
-
-            for meant in difflib.get_close_matches(variable, known, n=1, cutoff=0.8):
-                if meant not in os.environ:
-                    raise SettingsError(f"the variable {variable} is not a setting; did you mean {meant}?")
+            meant = nearest(variable, known, 0.8)
+            if meant and meant not in os.environ:
+                raise SettingsError(f"the variable {variable} is not a setting; did you mean {meant}?")
 
 
 def _from_variables() -> list[_Given]:

@@ -10,18 +10,18 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from ..errors import InvalidInput, suggest
 from ..lifecycle.attempt import Attempt
 from ..operations.actions import Action
-from ..operations.doctor import Finding, examine
+from ..operations.reports.doctor import Finding, examine
 from ..operations.reports.errors import ErrorGroup
 from ..operations.reports.export import Chunk
 from ..operations.reports.finding import Page
 from ..operations.reports.health import Health
 from ..operations.reports.queues import Queue
+from ..operations.reports.review import Advice
 from ..operations.reports.stats import Point, Stats
 from ..operations.reports.story import Story
 from ..operations.reports.threads import Occupancy
+from ..operations.reports.why import Explanation
 from ..operations.reports.workers import RunningJob, WorkerProcess
-from ..operations.review import Advice
-from ..operations.why import Explanation
 from ..recording.journal.checkup import examine_journals
 from ..text import json_of
 from .inputs import MOST_ROWS, AnAdmin, ErrorsQuery, ExportQuery, JobsQuery, StatsQuery, WindowQuery

@@ -128,7 +128,7 @@ spec:
             runbook: docs/runbook.md#qmonqueuestarved
 
         - record: actor:qmon_attempts:increase10m
-          expr: max by (cluster, namespace, job, queue_name, actor_name, status) (increase(qmon_attempts_total{status!="skipped"}[10m]))
+          expr: max by (cluster, namespace, job, queue_name, actor_name, status) (increase(qmon_attempts_total{status!~"skipped|cancelled"}[10m]))
 
         - alert: QmonFailureRatioHigh
           expr: |

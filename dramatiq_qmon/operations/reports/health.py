@@ -10,7 +10,7 @@ from ...settings import Settings
 from ...storage import ReportRepository, Repository, Total
 from ...text import counted, format_size
 from ..ages import Snapshot
-from ..doctor import Finding, examine_broker
+from .doctor import Finding, examine_broker
 from .periods import window_of
 from .stats import Scope, compute_stats
 

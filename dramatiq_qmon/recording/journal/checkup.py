@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...ids import format_id, id_sequence
-from ...operations.doctor import Finding
+from ...operations.reports.doctor import Finding
 from ...settings import Settings
 from ...storage import Repository
 from .folder import folder_for

@@ -1,6 +1,6 @@
 """Binds each table to the struct that its rows are read into. The migrations define the columns."""
 
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, Generic, TypeVar, get_args, get_type_hints
 
 import msgspec
 from msgspec import Struct
@@ -45,7 +45,7 @@ class StructTable(Generic[S]):
         self.name = name
         #: `int`, `bool` or `str` by column, in the struct's order.
         self.types: dict[str, type] = {
-            field.name: (get_args(field.type) or [field.type])[0] for field in msgspec.structs.fields(struct)
+            name: (get_args(kind) or [kind])[0] for name, kind in get_type_hints(struct).items()
         }
         self.table: Any = Table(name)
         self.c: Any = self.table.c

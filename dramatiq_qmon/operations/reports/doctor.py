@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from ..brokers.address import RABBITMQ
-from ..durations import SECOND, format_duration
-from ..settings import Settings
-from ..storage import Repository
-from .ages import Snapshot
-from .declarations import read_broker
-from .heartbeats import HEARTBEATS, Heartbeat
-from .skew import NOTABLE_OFFSET, read_skews
+from ...brokers.address import RABBITMQ
+from ...durations import SECOND, format_duration
+from ...settings import Settings
+from ...storage import Repository
+from ..ages import Snapshot
+from ..declarations import read_broker
+from ..heartbeats import HEARTBEATS, Heartbeat
+from ..skew import NOTABLE_OFFSET, read_skews
 
 _SAME_DATABASE = "Give every process the same QMON_DATABASE_URL"
 

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from ..durations import SECOND, format_duration
-from ..lifecycle.rows import STATUSES, Row
-from ..settings import Settings
-from ..settings.pool_table import Pool, PoolTable
-from ..storage import ReportRepository, Search
-from .ages import QueueState
-from .declarations import read_pools
-from .heartbeats import HEARTBEATS, Heartbeat
+from ...durations import SECOND, format_duration
+from ...lifecycle.rows import STATUSES, Row
+from ...settings import Settings
+from ...settings.pool_table import Pool, PoolTable
+from ...storage import ReportRepository, Search
+from ..ages import QueueState
+from ..declarations import read_pools
+from ..heartbeats import HEARTBEATS, Heartbeat
 
 #: Arrivals and starts are compared over this long.
 _WINDOW = 300 * SECOND

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..durations import SECOND, format_duration
-from ..lifecycle.rollups import DAY, MINUTE, Figures, Subject, percentile
-from ..settings import Settings
-from ..settings.pool_table import PoolTable
-from ..storage import ReportRepository
-from .declarations import read_pools
-from .heartbeats import HEARTBEATS
-from .reports.periods import read_figures
+from ...durations import SECOND, format_duration
+from ...lifecycle.rollups import DAY, MINUTE, Figures, Subject, percentile
+from ...settings import Settings
+from ...settings.pool_table import PoolTable
+from ...storage import ReportRepository
+from ..declarations import read_pools
+from ..heartbeats import HEARTBEATS
+from .periods import read_figures
 
 REVIEWED_DAYS = 7
 #: A longer job holds up deploys, and loses all its work when it is interrupted.
