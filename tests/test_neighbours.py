@@ -9,7 +9,7 @@ import pytest
 from dramatiq_qmon import QueueMonitor
 
 from .support import crowded_worker
-from .support.marks import at_either_end
+from .support.marks import at_either_end, on_postgres
 from .support.processes import BIN, Metrics, fetch
 from .support.servers import free_port
 from .support.waiting import wait_until_equal
@@ -59,6 +59,22 @@ def test_rows_are_right_beside_the_usual_middleware(cluster, redis, position):
     wait_until_equal(lambda: cluster.total("attempts"), 9)
     wait_until_equal(lambda: Metrics(fetch(f"http://127.0.0.1:{port}"))("dramatiq_messages_total"), 9)
     assert "Unexpected failure" not in worker.log
+
+
+@on_redis
+@on_postgres
+def test_under_gevent_its_thread_starts_only_once_the_hub_is_loaded(cluster):
+    """Two threads that load it at once deadlock, but too seldom for a test to wait for that."""
+    source = """
+from gevent import monkey; monkey.patch_all()
+import sys
+from dramatiq_qmon import QueueMonitor
+start = monkey.saved["_thread"]["start_new_thread"]
+watched = lambda *given: print("gevent.resolver.thread" in sys.modules) or start(*given)
+monkey.saved["_thread"]["start_new_thread"] = watched
+QueueMonitor().flush()
+"""
+    assert cluster.python(source).stdout.split()[0] == "True"
 
 
 def test_a_worker_without_the_middleware_runs_stamped_messages_unharmed(cluster):

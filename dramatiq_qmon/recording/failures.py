@@ -3,8 +3,9 @@
 import sysconfig
 from functools import cache
 from itertools import islice
-from traceback import TracebackException, walk_tb
+from traceback import FrameSummary, StackSummary, TracebackException, walk_tb
 from types import FrameType
+from typing import Any, ClassVar
 
 from ..text import CUT_MARK, cut_middle, storable, storable_name
 from .secrets import Secrets
@@ -16,13 +17,40 @@ MESSAGE_LIMIT = 4 * 1024
 _FRAMES = 100
 #: Bounds the work for a very long chain of causes.
 _MOST_PARTS = 2000
+_MOST_KNOWN_FRAMES = 2000
 #: Text is scrubbed this far past a cut, so that the cut does not leave half a secret behind.
 _MARGIN = 16 * 1024
+
+
+class _Stack(StackSummary):
+    """Python parses a frame's source to place its carets, and the same frames fail again and again."""
+
+    _known: ClassVar[dict[tuple[object, ...], str]] = {}
+
+    def format_frame_summary(self, frame: FrameSummary, **options: Any) -> str:
+        key = (
+            frame.filename,
+            frame.name,
+            frame.lineno,
+            frame.end_lineno,
+            frame.colno,
+            frame.end_colno,
+            frame.line,
+        )
+        if (text := self._known.get(key)) is None:
+            if len(self._known) >= _MOST_KNOWN_FRAMES:
+                self._known.clear()
+            text = self._known[key] = super().format_frame_summary(frame, **options)
+        return text
 
 
 def describe_failure(exception: BaseException, secrets: Secrets) -> tuple[str, str]:
     """The exception's message and its traceback."""
     summary = TracebackException.from_exception(exception, limit=-_FRAMES, compact=True)
+    pending = [summary]
+    while pending:
+        (one := pending.pop()).stack = _Stack(one.stack)
+        pending += filter(None, [one.__cause__, one.__context__, *(one.exceptions or ())])
     parts = [_shorten(part, TRACEBACK_LIMIT + _MARGIN) for part in islice(summary.format(), _MOST_PARTS)]
     return _finish(str(summary), MESSAGE_LIMIT, secrets), _finish("".join(parts), TRACEBACK_LIMIT, secrets)
 

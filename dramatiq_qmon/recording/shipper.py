@@ -18,7 +18,7 @@ from .batches import Completer
 from .journal.folder import folder_for
 from .journal.writing import Journal
 from .pulse import Pulse
-from .threads import native, under_gevent
+from .threads import native, start_thread, under_gevent
 from .transfer import Transfer
 from .workload import Workload
 
@@ -72,7 +72,7 @@ class Shipper:
         self._alarm.acquire()
 
     def start(self) -> None:
-        native("start_new_thread")(self._run, ())
+        start_thread(self._run)
 
     def flush(self, timeout: float) -> None:
         asked_at = time.monotonic()

@@ -2,6 +2,7 @@
 
 import _thread
 import sys
+from collections.abc import Callable
 from typing import Any
 
 
@@ -17,3 +18,10 @@ def native(name: str) -> Any:
         if under_gevent()
         else getattr(_thread, name)
     )
+
+
+def start_thread(function: Callable[..., object], *arguments: object) -> None:
+    if under_gevent():
+        # Each thread's hub imports these when first used, and two threads that do so at once deadlock.
+        _ = sys.modules["gevent"].get_hub().resolver
+    native("start_new_thread")(function, arguments)
