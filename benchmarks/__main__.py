@@ -6,9 +6,9 @@ import sys
 EVERYTHING = [
     "overhead",
     "overhead --jobs 20000 --without django",
-    "overhead --jobs 20000 --rounds 3 --without django --broker rabbitmq",
-    "overhead --load 10ms --jobs 8000 --rounds 3 --without django prometheus",
-    "overhead --load 10ms --jobs 8000 --rounds 3 --without django prometheus --broker rabbitmq",
+    "overhead --jobs 10000 --rounds 3 --without django --broker rabbitmq",
+    "overhead --load 10ms --jobs 4000 --rounds 3 --without django prometheus",
+    "overhead --load 10ms --jobs 4000 --rounds 3 --without django prometheus --broker rabbitmq",
     *(
         f"overhead --load {load} --jobs 1000 --rounds 3 --without django"
         for load in ("cpu", "failing", "1kb", "100kb")

@@ -20,8 +20,10 @@ Waiter = Callable[[], None]
 def make_broker(url: str) -> Broker:
     if url.startswith("redis"):
         from dramatiq.brokers.redis import RedisBroker
+        from redis import Redis
 
-        return RedisBroker(url=url)
+        # With the default 100, many queues or greenlets spend their time waiting to reconnect.
+        return RedisBroker(client=Redis.from_url(url, max_connections=2000))
     from dramatiq.brokers.rabbitmq import RabbitmqBroker
 
     return RabbitmqBroker(url=url)

@@ -43,7 +43,7 @@ def under_load(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--broker", choices=["redis", "rabbitmq"], default="rabbitmq")
-    parser.add_argument("--jobs", type=int, default=20_000)
+    parser.add_argument("--jobs", type=int, default=10_000)
     options = parser.parse_args()
     jobs = options.jobs
     with ExitStack() as stack:

@@ -9,7 +9,7 @@ import pytest
 from dramatiq_qmon import QueueMonitor
 
 from .support import crowded_worker
-from .support.marks import at_either_end, on_postgres
+from .support.marks import at_either_end, on_postgres, on_redis
 from .support.processes import BIN, Metrics, fetch
 from .support.servers import free_port
 from .support.waiting import wait_until_equal

@@ -27,7 +27,8 @@ class _Stack(StackSummary):
 
     _known: ClassVar[dict[tuple[object, ...], str]] = {}
 
-    def format_frame_summary(self, frame: FrameSummary, **options: Any) -> str:
+    def format_frame_summary(self, frame_summary: FrameSummary, **options: Any) -> str:
+        frame = frame_summary
         key = (
             frame.filename,
             frame.name,
@@ -49,7 +50,8 @@ def describe_failure(exception: BaseException, secrets: Secrets) -> tuple[str, s
     summary = TracebackException.from_exception(exception, limit=-_FRAMES, compact=True)
     pending = [summary]
     while pending:
-        (one := pending.pop()).stack = _Stack(one.stack)
+        one = pending.pop()
+        one.stack = _Stack(one.stack)
         pending += filter(None, [one.__cause__, one.__context__, *(one.exceptions or ())])
     parts = [_shorten(part, TRACEBACK_LIMIT + _MARGIN) for part in islice(summary.format(), _MOST_PARTS)]
     return _finish(str(summary), MESSAGE_LIMIT, secrets), _finish("".join(parts), TRACEBACK_LIMIT, secrets)
