@@ -79,7 +79,7 @@ def main() -> None:
             rows.append(
                 [kind, *map(spread, rates.values()), f"{many / few:.2f}", len(complaints), f"{size:.0f}"]
             )
-            print(*set(complaints), sep="\n", end="")
+            print(*(f"{complaint}\n" for complaint in set(complaints)), sep="", end="")
     titles = [f"jobs/s, {count} processes" for count in PROCESSES]
     print_table(["database", *titles, "ratio", "warnings", "bytes a job"], rows)
 

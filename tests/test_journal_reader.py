@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dramatiq_qmon.lifecycle.records import Details
-from dramatiq_qmon.recording.journal.folder import folder_for
+from dramatiq_qmon.recording.journal.folder import Folder, folder_for
 from dramatiq_qmon.recording.journal.frames import HEADER, frame, read_frames
 from dramatiq_qmon.testing.histories import enqueue, random_history
 
@@ -129,3 +129,20 @@ def test_only_this_users_own_files_are_read(local, plant, tmp_path, kind):
     app = local()
     app.monitor.flush()
     assert app.monitor.get_retry_chain("job") == []
+
+
+def test_a_journal_that_is_being_deleted_cannot_be_claimed_with_its_segments(tmp_path, monkeypatch):
+    folder = Folder(tmp_path, "address", 2**30)
+    claim, seen, unlink = folder.claim_new("0123456789abcdef"), [], os.unlink
+    for number in range(20):
+        (claim.path / f"{number}.seg").touch()
+
+    def unlink_and_look(*arguments, **options):
+        unlink(*arguments, **options)
+        for orphan in folder.claim_orphans():
+            seen.append(list(orphan.path.glob("*.seg")))
+            orphan.release()
+
+    monkeypatch.setattr(os, "unlink", unlink_and_look)
+    claim.delete()
+    assert seen == [[]]

@@ -44,6 +44,10 @@ class Claim:
             os.close(self._descriptor)
 
     def delete(self) -> None:
+        # Segments first: once the lock's file is gone, an adopter can make another and claim what is left.
+        for name in glob(f"*{SEGMENT_SUFFIX}", root_dir=self.path):
+            with suppress(OSError):
+                (self.path / name).unlink()
         shutil.rmtree(self.path, ignore_errors=True)
         self.release()
 

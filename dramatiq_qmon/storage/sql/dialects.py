@@ -111,7 +111,8 @@ class Dialect(ABC):
 
 class Sqlite(Dialect):
     # A short wait that is repeated, since a fork has to wait for the call to return.
-    defaults: ClassVar[dict[str, Any]] = {"timeout": 0.2, "check_same_thread": False}
+    # No statement is cached, since each would keep its last batch in memory.
+    defaults: ClassVar[dict[str, Any]] = {"timeout": 0.2, "check_same_thread": False, "cached_statements": 0}
     needs_row_locks = False
 
     def check_driver(self) -> None:
