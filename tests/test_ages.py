@@ -22,6 +22,7 @@ def test_jobs_in_the_broker_age_with_no_worker_and_the_series_stays_once_they_ar
     _, sent = send_timed(cluster, "ok")
     wait_for(lambda: (exporter.age() or 0) > 1)
     cluster.send("ok")
+    cluster.monitor.flush()
     metrics = scrape_at_age(exporter, sent)
     assert (states(metrics), states(metrics, "qmon_queue_threads")) == ({"waiting": 2}, {})
     assert metrics("qmon_queue_age_exact", queue_name="default") == 1

@@ -1,5 +1,6 @@
 """The journal's parser, on cut, torn and corrupted files."""
 
+import mmap
 import os
 import pickle
 import struct
@@ -12,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dramatiq_qmon.lifecycle.records import Details
+from dramatiq_qmon.recording.journal import frames
 from dramatiq_qmon.recording.journal.folder import Folder, folder_for
 from dramatiq_qmon.recording.journal.frames import HEADER, frame, read_frames
 from dramatiq_qmon.testing.histories import enqueue, random_history
@@ -146,3 +148,12 @@ def test_a_journal_that_is_being_deleted_cannot_be_claimed_with_its_segments(tmp
     monkeypatch.setattr(os, "unlink", unlink_and_look)
     claim.delete()
     assert seen == [[]]
+
+
+def test_a_map_is_never_searched_in_place():
+    class Unsearchable(mmap.mmap):
+        find = None
+
+    segment = Unsearchable(-1, 4096)
+    segment.write(b"damage" + frames.frame(record := enqueue("job", 0)))
+    assert [found for found, _ in frames.read_frames(segment, 0, 4096)] == [None, record]

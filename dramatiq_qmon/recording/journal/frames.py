@@ -39,6 +39,8 @@ def read_frames(data: bytes | mmap, start: int, end: int) -> Iterator[tuple[Reco
             except (msgspec.DecodeError, UnicodeDecodeError):
                 yield None, start
             continue
+        # A copy, since `mmap.find` in early releases of Python 3.11 reads past the map and can segfault.
+        data = data[:end]
         resume = data.find(_MARK, start + 1, end)
         while resume >= 0 and not _payload_at(data, resume, end):
             resume = data.find(_MARK, resume + 1, end)
