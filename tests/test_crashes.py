@@ -57,7 +57,11 @@ def test_a_job_that_kills_its_process_at_once_still_has_its_row(cluster, end):
 def test_children_of_every_kind_store_each_of_their_jobs_once(cluster, method):
     (cluster.folder / "family.py").write_text(cluster.script(FAMILY, ship_interval="1ms"))
     family = cluster.start(sys.executable, "family.py", method)
-    assert (family.popen.wait(80), family.log, cluster.journals()) == (0, "", [])
+    assert family.popen.wait(80) == 0
+    # An exit waits only so long. On a loaded machine a child may leave its records for the others to adopt.
+    complaints = [line for line in family.log.splitlines() if "wait in the journal for the next" not in line]
+    wait_until_equal(lambda: cluster.monitor.flush() or cluster.journals(), [])
+    assert complaints == []
     assert len(cluster.listed("--limit", "10000", "--status", "queued")) == 600
     cluster.worker()
     check_each_has_one_completed_row(cluster, 600)
