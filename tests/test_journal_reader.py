@@ -22,7 +22,7 @@ histories = st.integers(0, 10**6).map(lambda seed: random_history("job", Random(
 
 
 def recovered(data):
-    return [record for record, _ in read_frames(data, len(HEADER), len(data)) if record is not None]
+    return read_frames(data, len(HEADER), len(data), len(data))[0]
 
 
 def with_spans(records):
@@ -156,4 +156,4 @@ def test_a_map_is_never_searched_in_place():
 
     segment = Unsearchable(-1, 4096)
     segment.write(b"damage" + frames.frame(record := enqueue("job", 0)))
-    assert [found for found, _ in frames.read_frames(segment, 0, 4096)] == [None, record]
+    assert frames.read_frames(segment, 0, 4096, 10)[:2] == ([record], 1)

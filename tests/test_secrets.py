@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import traceback
 from dataclasses import dataclass
 from decimal import Decimal
 from urllib.parse import quote
@@ -164,6 +165,68 @@ def test_any_arguments_give_json_within_the_limit_that_is_whole_only_if_it_is(va
     assert "\0" not in str(json.loads(details.arguments))
     if details.arguments_whole:
         assert json.loads(details.arguments) == {"args": [[value] * copies], "kwargs": {}}
+
+
+ODD_VALUES = [
+    {"password": "s3cret-value"},
+    "redis://:s3cret-value@cache",
+    {"redis://:s3cret-value@cache": 1},
+    {"actor_name": "other", "args": [], "kwargs": {}},
+    {"k" * 2000: 1},
+    {1: 2},
+    (1, 2),
+    "\0",
+    "\udc80",
+    float("nan"),
+    10**400,
+    Decimal(1),
+]
+
+
+@given(json_values | st.sampled_from(ODD_VALUES), st.integers(0, 600), st.integers(0, 34))
+def test_a_value_is_stored_alike_in_a_long_list_and_in_a_short_one(value, position, depth):
+    for _ in range(depth):
+        value = [value]
+    filler = {"sku": "a\nb", "sizes": [1, 2.5, None]}
+    alone, among = describe([value]), describe([*[filler] * position, value, *[filler] * 20])
+    [[stored]] = json.loads(alone.arguments)["args"]
+    assert json.loads(among.arguments)["args"] == [[*[filler] * position, stored, *[filler] * 20]]
+    assert among.arguments_whole == alone.arguments_whole
+
+
+@pytest.mark.parametrize("position", [0, 1500, 2500, 6000])
+def test_a_secret_in_a_long_list_is_removed_from_the_exception_on_either_side_of_the_cut(local, position):
+    def upload(rows):
+        raise ValueError(rows[position]["password"])
+
+    rows = [{"sku": f"item-{number:05}", "quantity": number} for number in range(7000)]
+    rows[position]["password"] = SECRET
+    row = fail_inline(local(), upload, rows)
+    assert (row.exception_message, row.arguments["args"][0][-1]) == ("***", "…[cut]")
+
+
+@pytest.mark.parametrize("times", [1, 2], ids=["new frames", "known frames"])
+def test_a_traceback_reads_as_pythons_own(local, times):
+    def descend(depth):
+        return descend(depth - 1) if depth else {}["sku"] + 1
+
+    def tangle():
+        try:
+            descend(30)
+        except KeyError as error:
+            try:
+                raise ValueError("no such item") from error
+            except ValueError as cause:
+                raise ExceptionGroup("two things", [cause, TypeError("never raised")])  # noqa: B904
+
+    app = local()
+    actor = app.actor(tangle)
+    for _ in range(times):
+        with pytest.raises(ExceptionGroup) as raised:
+            app.monitor.run_inline(message := actor.message())
+    # This test's own frame was added after the monitor had seen the rest.
+    error = raised.value.with_traceback(raised.value.__traceback__.tb_next)
+    assert app.chain(message)[0].traceback == "".join(traceback.format_exception(error))
 
 
 @given(

@@ -3,19 +3,14 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from dramatiq import Broker, Message
 from dramatiq.common import q_name
 
 from ..errors import BrokerUnavailable
-from ..lifecycle.stamp import read_stamp, stand_in_stamp
-from ..text import storable_name
+from ..lifecycle.stamp import delivery_id_of, keeps_its_stamp
 from .address import address_of
-
-#: Tells the middleware that a repair has stamped the message which is being published.
-keeps_its_stamp: ContextVar[bool] = ContextVar("qmon_keeps_its_stamp", default=False)
 
 
 class Letter(NamedTuple):
@@ -47,7 +42,7 @@ class Depot:
         """`wanted` has the broker's message id by delivery id, which comes with each letter that is found."""
         for dead in list(self._stub_dead_letters(queue_name)):
             message = getattr(dead, "_message", dead)
-            if (delivery_id := delivery_of(message)) in wanted:
+            if (delivery_id := delivery_id_of(message)) in wanted:
                 yield delivery_id, Letter(message, dead)
 
     def send(self, queue_name: str, letters: Sequence[Letter]) -> None:
@@ -89,8 +84,3 @@ def decode(body: bytes | None) -> Message[Any] | None:
         if body and isinstance((message := Message.decode(body)).options, dict):
             return message
     return None
-
-
-def delivery_of(message: Message[Any]) -> int:
-    job_id = storable_name(message.message_id)
-    return (read_stamp(message.options, job_id) or stand_in_stamp(message.options, job_id)).delivery_id

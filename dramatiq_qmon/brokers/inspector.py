@@ -2,15 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from ..durations import now
 from .address import BrokerAddress
 from .messages import Sighting
 
 
-@dataclass
-class QueueSample:
+class QueueSample(Struct):
     #: Just before it was counted, on this host's clock.
     at: int = field(default_factory=now)
     #: Messages that no worker has taken.
@@ -24,11 +24,11 @@ class QueueSample:
 
     # Redis names what each client has taken, and lets messages be read.
     #: By client id, up to 1,000 of the messages that it has taken and not acknowledged.
-    taken: dict[str, set[str]] = field(default_factory=dict)
+    taken: dict[str, set[str]] = {}
     #: By client id, how many delayed messages it keeps.
-    taken_delayed: dict[str, int] = field(default_factory=dict)
+    taken_delayed: dict[str, int] = {}
     #: The first messages of both lists, and some of the taken.
-    sightings: list[Sighting] = field(default_factory=list)
+    sightings: list[Sighting] = []
     #: `sightings` has every message of the queue that is not delayed.
     all_sighted: bool = False
     #: Whether `find` can be used.
@@ -37,14 +37,13 @@ class QueueSample:
     has_stray_bodies: bool = False
 
 
-@dataclass
-class BrokerSample:
+class BrokerSample(Struct):
     #: Every queue that was asked about or discovered.
     queues: dict[str, QueueSample]
     #: Those of the offered witnesses (see `witness_of`) that this server knows.
     witnesses: set[str]
     #: Redis: when each client last sent a command, on its own clock.
-    clients: dict[str, int] = field(default_factory=dict)
+    clients: dict[str, int] = {}
 
 
 class Inspector(ABC):

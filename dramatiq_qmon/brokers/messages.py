@@ -1,6 +1,5 @@
 """What a message's body says about when it began to wait. Only JSON is read: nothing is ever unpickled."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -14,8 +13,7 @@ from ..text import storable_name
 _BUILT_EARLIER = ("retries", "requeue_timestamp", "traceback", "pipe_target", "pipe_ignore", "delay")
 
 
-@dataclass(frozen=True)
-class Sighting:
+class Sighting(msgspec.Struct, frozen=True):
     message_id: str
     delayed: bool
     job_id: str | None = None

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import pika
+from msgspec.structs import replace
 from pika.exceptions import AMQPError, ChannelClosedByBroker
 
 from .address import cluster_name, rabbitmq_address

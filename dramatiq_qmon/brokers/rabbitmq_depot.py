@@ -15,8 +15,9 @@ from dramatiq.common import xq_name
 from pika.exceptions import AMQPError, ChannelClosedByBroker
 
 from ..errors import BrokerUnavailable, MissingQueue
+from ..lifecycle.stamp import delivery_id_of
 from .address import cluster_name
-from .depot import Depot, Letter, decode, delivery_of
+from .depot import Depot, Letter, decode
 from .rabbitmq import forget_closed_channel
 
 _NOT_FOUND, _LOCKED = 404, 405
@@ -63,7 +64,7 @@ class RabbitmqDepot(Depot):
             for _ in range(self._count(xq_name(queue_name)) or 0):
                 if not missing or not (found := self._channel.basic_get(xq_name(queue_name)))[0]:
                     return
-                if (message := decode(found[2])) and (delivery_id := delivery_of(message)) in missing:
+                if (message := decode(found[2])) and (delivery_id := delivery_id_of(message)) in missing:
                     missing.remove(delivery_id)
                     yield delivery_id, Letter(message, found[0].delivery_tag)
 

@@ -7,8 +7,10 @@ from .rows import DELAYED, MISSING, READY, Row
 
 def derive(rows: list[Row]) -> None:
     """Set every derived field, from the facts alone."""
-    ordered = in_run_order(rows)
-    redeliveries = _find_redeliveries(ordered)
+    # Most jobs have one row, which is related to no other and so keeps the number that it was made with.
+    is_alone = len(rows) == 1
+    ordered = rows if is_alone else in_run_order(rows)
+    redeliveries = {} if is_alone else _find_redeliveries(ordered)
     for row in ordered:
         row.status = _status(row, redeliveries.get(row.id))
         row.place = _place(row) if row.run_id is None and not row.vanished else 0
@@ -22,8 +24,9 @@ def derive(rows: list[Row]) -> None:
             or row.ready_at
             or 0
         )
-    _number(ordered, redeliveries)
-    _link(ordered)
+    if not is_alone:
+        _number(ordered, redeliveries)
+        _link(ordered)
 
 
 def in_run_order(rows: list[Row]) -> list[Row]:

@@ -1,7 +1,7 @@
 """Turns a batch of records and the stored rows of their jobs into the changes to write."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from . import batches, rollups, totals
 from .chain import derive
 from .merge import DetailChanges, merge, set_details
 from .records import JobRecord, job_id_of
-from .rows import Row
+from .rows import Row, by_job
 
 
 @dataclass
@@ -38,25 +38,15 @@ class Changes:
     progress: batches.Progress = field(default_factory=Counter)
 
 
-def fold(stored: Iterable[Row], records: Iterable[JobRecord]) -> Changes:
+def fold(stored: Collection[Row], records: Iterable[JobRecord]) -> Changes:
     """`stored` must hold every row of the jobs that the records name. It is left untouched."""
-    before: dict[int, Row] = {}
-    jobs: defaultdict[str, list[Row]] = defaultdict(list)
-    for row in stored:
-        before[row.id] = row
-        jobs[row.job_id].append(replace(row))
-
-    changes = Changes()
-    for rows in jobs.values():
-        batches.add_job(changes.progress, rows, -1)
-
-    details: DetailChanges = {}
+    before, jobs = {row.id: row for row in stored}, by_job(map(replace, stored))
+    changes, details = Changes(), DetailChanges()
     for record in records:
         merge(jobs[job_id_of(record)], record, details)
 
     for rows in filter(None, jobs.values()):
         derive(rows)
-        batches.add_job(changes.progress, rows, +1)
         for row in rows:
             if row.status == "released":
                 set_details(row, None, details)
@@ -73,6 +63,8 @@ def fold(stored: Iterable[Row], records: Iterable[JobRecord]) -> Changes:
     for changed, sign in (changes.old_rows, -1), (changes.new_rows, +1):
         totals.add_rows(changes.amounts, changed, sign)
         rollups.add_rows(changes.additions, changed, sign)
+    batches.add_rows(changes.progress, stored, -1)
+    batches.add_rows(changes.progress, [row for rows in jobs.values() for row in rows], +1)
     _count_rows(changes)
     return changes
 

@@ -169,7 +169,7 @@ def _row_of_run(rows: list[Row], delivery: Delivery, run: Run) -> Row:
 
 
 def _new_row(row_id: int, delivery: Delivery) -> Row:
-    return Row(
+    row = Row(
         row_id,
         delivery.job_id,
         delivery.id,
@@ -189,6 +189,8 @@ def _new_row(row_id: int, delivery: Delivery) -> Row:
         delivery.batch_id,
         delivery.probe,
     )
+    row.attempt_id, row.attempt = row_id, delivery.prior_runs + 1
+    return row
 
 
 def _take_producer_times(row: Row, source: Delivery | Row) -> None:

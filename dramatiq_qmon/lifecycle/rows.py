@@ -1,5 +1,7 @@
 """What repositories store for a job: a row for each run, and one for each delivery not yet started."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -110,3 +112,10 @@ class Row(Struct, array_like=True, gc=False):
         if self.started_at is None or self.ready_at is None or self.repeated or self.verdict == "cancelled":
             return None
         return max(0, self.started_at - self.ready_at)
+
+
+def by_job(rows: Iterable[Row]) -> defaultdict[str, list[Row]]:
+    jobs: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        jobs[row.job_id].append(row)
+    return jobs

@@ -4,6 +4,7 @@ It is a JSON array inside a string, so tools that copy messages cannot round its
 end, with a default: readers ignore the ones they do not know.
 """
 
+from contextvars import ContextVar
 from typing import Annotated, Any, Literal
 from zlib import crc32
 
@@ -12,6 +13,7 @@ from msgspec import Meta, Struct
 
 from ..durations import LATEST_TIME, from_milliseconds
 from ..ids import ID_LIMIT, id_of
+from ..text import storable_name
 
 OPTION = "qmon"
 #: What Dramatiq and we add to a message on its way. The other options are its sender's.
@@ -42,6 +44,9 @@ class Stamp(Struct, array_like=True, gc=False):
     batch_id: str | None = None
 
 
+#: Tells the middleware that a repair has stamped the message which is being published.
+keeps_its_stamp: ContextVar[bool] = ContextVar("qmon_keeps_its_stamp", default=False)
+
 _decode = msgspec.json.Decoder(Stamp).decode
 _encode = msgspec.json.Encoder().encode
 
@@ -69,6 +74,11 @@ def stand_in_stamp(options: dict[str, Any], job_id: str) -> Stamp:
     """For a message without one. A redelivered message is identical to the first, and a retry is not."""
     delivery_id = id_of(job_id, options.get("redis_message_id"), options.get("retries"))
     return new_stamp(job_id, delivery_id, None, due_time(options))
+
+
+def delivery_id_of(message: Any) -> int:
+    job_id, options = storable_name(message.message_id), message.options
+    return (read_stamp(options, job_id) or stand_in_stamp(options, job_id)).delivery_id
 
 
 def own_options(options: dict[str, Any]) -> dict[str, Any]:

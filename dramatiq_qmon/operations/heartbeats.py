@@ -5,6 +5,13 @@ from msgspec import Struct
 from .notes import Notes
 
 
+class Held(Struct, array_like=True, gc=False):
+    """A prefetched job, and when it was first seen."""
+
+    delivery_id: int
+    since: int
+
+
 class QueueLoad(Struct, omit_defaults=True):
     """One process's part in one queue."""
 
@@ -18,10 +25,10 @@ class QueueLoad(Struct, omit_defaults=True):
     running: int = 0
     #: How many jobs were prefetched and wait for a thread.
     held: int = 0
-    #: The delivery id of each, up to a limit, and when it was first seen.
-    held_since: list[tuple[int, int]] = []
-    #: The same for the latest of them that cannot have overtaken an earlier message.
-    front: tuple[int, int] | None = None
+    #: Each of them, up to a limit.
+    held_since: list[Held] = []
+    #: The latest of them that cannot have overtaken an earlier message.
+    front: Held | None = None
     #: All the jobs that it has received so far.
     taken: int = 0
     #: How many delayed messages it keeps, and when it will promote the first.

@@ -91,15 +91,20 @@ class Housekeeper:
             pass
 
     def _take_lease(self) -> _Lease | None:
+        # Most rounds are another process's, and finding that out needs no lock.
+        if self._next_lease() is None:
+            return None
         with self._repository.transaction([_LEASE.lock()]):
-            now = self._repository.now()
-            last = _LEASE.read(self._repository)
-            elapsed = (now - last.taken_at) / SECOND if last else -1
-            if 0 <= elapsed < self._interval * 0.9:
-                return None
-            unbroken = 0 <= elapsed <= self._settings.silence_timeout * _GAP_SHARE
-            lease = _Lease(now, last.watched_since if last and unbroken else now)
-            changes = Changes()
-            _LEASE.put(changes, lease)
-            self._repository.write(changes)
+            if (lease := self._next_lease()) is not None:
+                changes = Changes()
+                _LEASE.put(changes, lease)
+                self._repository.write(changes)
         return lease
+
+    def _next_lease(self) -> _Lease | None:
+        last, now = _LEASE.read(self._repository), self._repository.now()
+        elapsed = (now - last.taken_at) / SECOND if last else -1
+        if 0 <= elapsed < self._interval * 0.9:
+            return None
+        unbroken = 0 <= elapsed <= self._settings.silence_timeout * _GAP_SHARE
+        return _Lease(now, last.watched_since if last and unbroken else now)

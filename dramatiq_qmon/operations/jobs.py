@@ -1,12 +1,11 @@
 """Reads attempts."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from ..errors import NotFound, ReportsUnsupported
 from ..lifecycle.attempt import Attempt
 from ..lifecycle.chain import in_run_order
-from ..lifecycle.rows import Row
+from ..lifecycle.rows import Row, by_job
 from ..storage import ReportRepository, Repository
 from ..text import storable_name
 
@@ -36,12 +35,9 @@ def resolve_job_id(repository: Repository, start: str) -> str:
 
 def latest_rows(rows: Iterable[Row]) -> dict[str, Row]:
     """By job, the last of its rows that is no release."""
-    chains: defaultdict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        chains[row.job_id].append(row)
     return {
         job_id: max(reversed(in_run_order(chain)), key=lambda row: row.status != "released")
-        for job_id, chain in chains.items()
+        for job_id, chain in by_job(rows).items()
     }
 
 

@@ -1,7 +1,6 @@
 """Measures time to start end to end, by sending a real job."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from msgspec import Struct
 
@@ -28,8 +27,7 @@ class ProbeResult(Struct):
 PROBES = Notes("probe", ProbeResult)
 
 
-@dataclass
-class Probe:
+class Probe(Struct):
     queue_name: str
     job_id: str
     sent_at: int

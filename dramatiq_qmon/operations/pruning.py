@@ -1,13 +1,13 @@
 """Removes old history: whole finished chains, judged by their last row, in bounded batches."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 
 from ..durations import SECOND
 from ..lifecycle.fold import removal
 from ..lifecycle.records import Enqueued, Finished, JobRecord, Promoted, Started
+from ..lifecycle.rows import by_job
 from ..lifecycle.totals import ROWS
 from ..settings import Settings
 from ..storage import ReportRepository, Repository, Row, Search
@@ -94,9 +94,7 @@ def is_expired(settings: Settings, now: int, last: Row) -> bool:
 
 def finished_chains(rows: Iterable[Row]) -> Iterator[list[Row]]:
     """Each with the row that changed last at its end."""
-    chains: defaultdict[str, list[Row]] = defaultdict(list)
-    for row in sorted(rows, key=_change):
-        chains[row.job_id].append(row)
+    chains = by_job(sorted(rows, key=_change))
     return (chain for chain in chains.values() if not any(row.is_open for row in chain))
 
 

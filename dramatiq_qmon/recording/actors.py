@@ -3,9 +3,8 @@
 import inspect
 import logging
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -32,40 +31,45 @@ _MOST_LIMITS = 3
 logger = logging.getLogger("dramatiq_qmon")
 
 
-@dataclass
 class Profile:
-    actor: Actor[Any, Any]
-    signature: Signature
-    #: It runs on the event loop's thread, where its CPU cannot be told from other jobs'.
-    is_async: bool
-    has_options: bool
-    #: As they are stored.
-    name: str
-    queue_name: str
-    #: The time limit of its messages that bring none, once a worker has worked it out.
-    time_limit: tuple[int | None] | None = None
-    failed_options: set[str] = field(default_factory=set)
+    def __init__(self, actor: Actor[Any, Any], broker: Broker, is_secret_name: Callable[[str], bool]) -> None:
+        self.actor, self._broker = actor, broker
+        #: It runs on the event loop's thread, where its CPU cannot be told from other jobs'.
+        self.is_async = inspect.iscoroutinefunction(getattr(actor.fn, "__wrapped__", None))
+        self.signature = Signature(actor.fn, is_secret_name, is_async=self.is_async)
+        self.has_options = not OPTIONS.isdisjoint(actor.options)
+        #: As they are stored.
+        self.name, self.queue_name = storable_name(actor.actor_name), storable_name(actor.queue_name)
+        self.failed_options: set[str] = set()
+        #: The time limit of its messages that bring none, once a worker has worked it out.
+        self._usual_limit: tuple[int | None] | None = None
+
+    def time_limit(self, message_limit: object = None) -> int | None:
+        if message_limit:
+            return self._limit_with(message_limit)
+        self._usual_limit = self._usual_limit or (self._limit_with(None),)
+        return self._usual_limit[0]
+
+    def _limit_with(self, message_limit: object) -> int | None:
+        """As Dramatiq's `TimeLimit` works it out."""
+        for middleware in self._broker.middleware:
+            if isinstance(middleware, TimeLimit):
+                limit = message_limit or self.actor.options.get("time_limit", middleware.time_limit)
+                return (
+                    from_milliseconds(limit) if isinstance(limit, int | float) and limit != math.inf else None
+                )
+        return None
 
 
 class Actors:
     def __init__(self, settings: Settings) -> None:
         self.profiles: dict[str, Profile] = {}
+        self.is_secret_name = secret_name_test(settings.secret_names)
         self._limits: dict[str, list[tuple[str, int | None]]] = {}
         self._limits_of = 0
-        self._is_secret_name = secret_name_test(settings.secret_names)
 
-    def declare(self, actor: Actor[Any, Any]) -> None:
-        is_async = inspect.iscoroutinefunction(getattr(actor.fn, "__wrapped__", None))
-        signature = Signature(actor.fn, self._is_secret_name, is_async=is_async)
-        has_options = not OPTIONS.isdisjoint(actor.options)
-        self.profiles[actor.actor_name] = Profile(
-            actor,
-            signature,
-            is_async,
-            has_options,
-            storable_name(actor.actor_name),
-            storable_name(actor.queue_name),
-        )
+    def declare(self, actor: Actor[Any, Any], broker: Broker) -> None:
+        self.profiles[actor.actor_name] = Profile(actor, broker, self.is_secret_name)
 
     def declared(self) -> set[tuple[str, str]]:
         """Each actor's queue and name."""
@@ -104,31 +108,20 @@ class Actors:
             self._apply_options(delivery, message, profile)
         return delivery
 
-    def time_limit(self, broker: Broker, actor_name: str, message_limit: object = None) -> int | None:
-        if (profile := self.profiles.get(actor_name)) is None:
-            return None
-        if message_limit:
-            return _time_limit(broker, profile.actor, message_limit)
-        if profile.time_limit is None:
-            profile.time_limit = (_time_limit(broker, profile.actor, None),)
-        return profile.time_limit[0]
-
-    def longest_limits(self, broker: Broker) -> dict[str, list[tuple[str, int | None]]]:
+    def longest_limits(self) -> dict[str, list[tuple[str, int | None]]]:
         """By queue, the few actors that may run longest."""
         if self._limits_of != len(self.profiles):
             self._limits_of, self._limits = len(self.profiles), {}
-            limits = {name: self.time_limit(broker, name) for name in list(self.profiles)}
-            for name in sorted(limits, key=lambda name: -(limits[name] or math.inf)):
-                if (
-                    len(longest := self._limits.setdefault(self.profiles[name].actor.queue_name, []))
-                    < _MOST_LIMITS
-                ):
-                    longest.append((storable_name(name), limits[name]))
+            for profile in sorted(
+                self.profiles.copy().values(), key=lambda one: -(one.time_limit() or math.inf)
+            ):
+                if len(longest := self._limits.setdefault(profile.actor.queue_name, [])) < _MOST_LIMITS:
+                    longest.append((profile.name, profile.time_limit()))
         return self._limits
 
     def arguments(self, message: Message[Any]) -> tuple[Details | None, Secrets]:
         """The arguments as they may be stored, and the secrets among them."""
-        secrets = Secrets(self._is_secret_name)
+        secrets = Secrets(self.is_secret_name)
         details: Details | None = NO_ARGUMENTS
         try:
             if message.args or message.kwargs:
@@ -137,7 +130,7 @@ class Actors:
                 )
             if details and details.arguments_whole and not PASSING_OPTIONS.issuperset(message.options):
                 options = describe_options(
-                    own_options(message.options), self._names_of, Secrets(self._is_secret_name)
+                    own_options(message.options), self._names_of, Secrets(self.is_secret_name)
                 )
                 details = Details(details.arguments, options is not None, options=options)
         except Exception:
@@ -179,15 +172,6 @@ class Actors:
                     logger.warning(
                         "The %s of %s raised %s, and is left empty.", name, delivery.actor_name, problem
                     )
-
-
-def _time_limit(broker: Broker, actor: Actor[Any, Any], message_limit: object) -> int | None:
-    """As Dramatiq's `TimeLimit` works it out."""
-    for middleware in broker.middleware:
-        if isinstance(middleware, TimeLimit):
-            limit = message_limit or actor.options.get("time_limit", middleware.time_limit)
-            return from_milliseconds(limit) if isinstance(limit, int | float) and limit != math.inf else None
-    return None
 
 
 def _label(value: object, secrets: Secrets) -> str:

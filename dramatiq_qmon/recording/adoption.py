@@ -8,7 +8,7 @@ from .journal.folder import Folder
 from .journal.reading import Orphan, UnknownFormat
 from .transfer import Transfer
 
-_SEARCH_SECONDS = 1
+_SEARCH_SECONDS, _LONGEST_SEARCH_SECONDS = 1, 5
 
 
 class Adopter:
@@ -22,13 +22,14 @@ class Adopter:
         """Work for about `seconds` at most, and say whether nothing is left."""
         if self._folder is None or time.monotonic() < self._due:
             return True
-        deadline = time.monotonic() + seconds
+        began, found = time.monotonic(), False
         for claim in self._folder.claim_orphans():
+            found = True
             try:
                 self._clock.check_if_due(self._repository)
                 transfer = Transfer(Orphan(claim), self._repository, self._clock, resume=True)
                 while not transfer.step():
-                    if time.monotonic() > deadline:
+                    if time.monotonic() > began + seconds:
                         return False
                 claim.delete()
                 transfer.forget()
@@ -36,5 +37,7 @@ class Adopter:
                 continue
             finally:
                 claim.release()
-        self._due = time.monotonic() + _SEARCH_SECONDS
+        # Where a search is slow, as beside busy threads, it takes a twentieth of the time.
+        rest = 0 if found else min(20 * (time.monotonic() - began), _LONGEST_SEARCH_SECONDS)
+        self._due = time.monotonic() + max(_SEARCH_SECONDS, rest)
         return True

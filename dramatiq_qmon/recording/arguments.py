@@ -15,6 +15,7 @@ import msgspec
 
 from ..lifecycle.records import Details
 from ..text import CUT_MARK, storable
+from .plain import LONGEST_KEY, MOST_BITS, count_plain
 from .secrets import MASK, Secrets, remover
 
 ARGUMENTS_LIMIT = 64 * 1024
@@ -27,6 +28,9 @@ _TOO_MANY_SECRETS = Details('{"args":["[not stored: too many secrets]"],"kwargs"
 _DEEPEST = 32
 #: How many values past the cut, or inside a masked one, are still searched for secrets.
 _SEARCH_LIMIT = 5000
+#: A list of so many values is looked through a slice at a time.
+_MANY, _SLICE = 16, 256
+_MOST_PLAIN = 2 * ARGUMENTS_LIMIT
 #: Types whose `str` is short and holds no other object. Any other `repr` could be huge or hold secrets.
 _PLAIN_TYPES = (UUID, Decimal, date, time, timedelta, PurePath, Enum, float)
 _TEXTS, _SCALARS = (str, bytes), (int, *_PLAIN_TYPES)
@@ -84,6 +88,7 @@ class _Copier:
         self._search_budget = _SEARCH_LIMIT
         #: Keys that need no second look, as in a list of records.
         self._plain_keys: set[str] = set()
+        self._may_be_plain = True
 
     def call(
         self, actor_name: str, args: Sequence[Any], kwargs: Mapping[str, Any], depth: int
@@ -107,6 +112,39 @@ class _Copier:
             copies.append(self._value(value, depth + 1) if name is None else self._named(name, value, depth))
         return copies
 
+    def _long_list(self, values: Sequence[Any], depth: int) -> list[Any]:
+        """Takes slices as they are for as long as they are plain and fit, and the rest one by one."""
+        taken, size = 0, _SLICE
+        while size >= _MANY and self._count_plain(some := values[taken : taken + size], depth):
+            if (length := len(msgspec.json.encode(some)) - 1) <= self._budget:
+                self._budget, taken = self._budget - length, taken + len(some)
+            else:
+                size //= 4
+        copies = list(values[:taken])
+        for position in range(taken, len(values)):
+            if self._budget <= 0:
+                return [*copies, self._cut_list(values, position, depth)]
+            copies.append(self._value(values[position], depth + 1))
+        return copies
+
+    def _cut_list(self, values: Sequence[Any], start: int, depth: int) -> str:
+        """Plain slices hold no secret, so the search passes over them."""
+        passed = 0
+        while self._search_budget > 0 and passed < 4 * _SEARCH_LIMIT:
+            if not (count := self._count_plain(some := values[start : start + _SLICE], depth)):
+                break
+            self._search_budget -= len(some)
+            start, passed = start + len(some), passed + count
+        return self._cut(zip(repeat(None), values[start : start + _SEARCH_LIMIT]))
+
+    def _count_plain(self, values: Sequence[Any], depth: int) -> int | None:
+        if not (values and self._may_be_plain):
+            return None
+        count = count_plain(list(values), self._secrets.is_secret_name, _MOST_PLAIN, _DEEPEST - depth - 1)
+        # One failure ends it, or nested lists would each be looked through again.
+        self._may_be_plain = count is not None
+        return count
+
     def _mapping(self, mapping: Mapping[Any, Any], depth: int) -> dict[str, Any]:
         copy: dict[str, Any] = {}
         for key, value in (remaining := iter(mapping.items())):
@@ -117,7 +155,7 @@ class _Copier:
                 copy[key] = self._value(value, depth + 1)
                 continue
             self.whole &= type(key) is str
-            name = self._text(key if isinstance(key, str) else str(self._value(key, _DEEPEST)), 1024)
+            name = self._text(key if isinstance(key, str) else str(self._value(key, _DEEPEST)), LONGEST_KEY)
             self._budget -= len(name) + 3
             copy[name] = self._named(key, value, depth)
             if name == key and not self._secrets.is_secret_name(name):
@@ -145,7 +183,7 @@ class _Copier:
                 value = self._text(value, self._budget)
             self._budget -= len(value) + 3
             return value
-        if kind is int and (bits := value.bit_length()) < 1024:
+        if kind is int and (bits := value.bit_length()) <= MOST_BITS:
             self._budget -= bits // 3 + 2
             return value
         if value is None or kind is bool:
@@ -160,7 +198,7 @@ class _Copier:
                 return self._message(value, depth) if _is_message(value) else self._mapping(value, depth)
             if kind is list or kind is tuple:
                 self.whole &= kind is list
-                return self._list(value, depth)
+                return self._long_list(value, depth) if len(value) >= _MANY else self._list(value, depth)
         self.whole = False
         return self._converted(value, depth)
 
@@ -216,7 +254,7 @@ class _Copier:
                     if (
                         secret
                         and not isinstance(value, bool)
-                        and not (isinstance(value, int) and value.bit_length() > 1024)
+                        and not (isinstance(value, int) and value.bit_length() > MOST_BITS)
                     ):
                         self._secrets.values.add(str(value))
                 elif self._search_budget > -_SEARCH_LIMIT:

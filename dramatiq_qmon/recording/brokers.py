@@ -7,19 +7,19 @@ from ..brokers.messages import encoder_name
 from ..operations.declarations import DeclaredBroker
 
 
-class Brokers:
-    def __init__(self) -> None:
-        self._known: dict[Broker, tuple[int, BrokerAddress]] = {}
+class Brokers(dict[Broker, int]):
+    """The id of each, which is worked out when it is first asked for."""
 
-    def id_of(self, broker: Broker) -> int:
-        if (known := self._known.get(broker)) is None:
-            address = address_of(broker)
-            known = self._known[broker] = address.id, address
-        return known[0]
+    def __init__(self) -> None:
+        self._addresses: dict[int, BrokerAddress] = {}
+
+    def __missing__(self, broker: Broker) -> int:
+        address = address_of(broker)
+        self._addresses[address.id] = address
+        return self.setdefault(broker, address.id)
 
     def describe(self, broker: Broker) -> DeclaredBroker:
-        self.id_of(broker)
-        return DeclaredBroker(self._known[broker][1], witness_of(broker), encoder_name())
+        return DeclaredBroker(self._addresses[self[broker]], witness_of(broker), encoder_name())
 
     def describe_all(self) -> set[DeclaredBroker]:
-        return set(map(self.describe, list(self._known)))
+        return set(map(self.describe, list(self)))

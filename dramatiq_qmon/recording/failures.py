@@ -1,11 +1,13 @@
 """An exception's text, without secrets and within fixed sizes."""
 
 import sysconfig
+from collections import deque
+from collections.abc import Iterator
 from functools import cache
 from itertools import islice
-from traceback import FrameSummary, StackSummary, TracebackException, walk_tb
-from types import FrameType
-from typing import Any, ClassVar
+from traceback import StackSummary, TracebackException, format_tb, walk_tb
+from types import FrameType, TracebackType
+from typing import Any, NamedTuple
 
 from ..text import CUT_MARK, cut_middle, storable, storable_name
 from .secrets import Secrets
@@ -22,37 +24,34 @@ _MOST_KNOWN_FRAMES = 2000
 _MARGIN = 16 * 1024
 
 
+class _Frame(NamedTuple):
+    """With what `StackSummary` compares, to fold repeats."""
+
+    filename: str
+    lineno: int
+    name: str
+    text: str
+
+
 class _Stack(StackSummary):
-    """Python parses a frame's source to place its carets, and the same frames fail again and again."""
+    def format_frame_summary(self, frame_summary: Any, **options: Any) -> str:
+        return str(frame_summary.text)
 
-    _known: ClassVar[dict[tuple[object, ...], str]] = {}
 
-    def format_frame_summary(self, frame_summary: FrameSummary, **options: Any) -> str:
-        frame = frame_summary
-        key = (
-            frame.filename,
-            frame.name,
-            frame.lineno,
-            frame.end_lineno,
-            frame.colno,
-            frame.end_colno,
-            frame.line,
-        )
-        if (text := self._known.get(key)) is None:
-            if len(self._known) >= _MOST_KNOWN_FRAMES:
-                self._known.clear()
-            text = self._known[key] = super().format_frame_summary(frame, **options)
-        return text
+#: Python parses a frame's source to place its carets, and the same frames fail again and again.
+_known_frames: dict[tuple[object, ...], _Frame] = {}
 
 
 def describe_failure(exception: BaseException, secrets: Secrets) -> tuple[str, str]:
     """The exception's message and its traceback."""
-    summary = TracebackException.from_exception(exception, limit=-_FRAMES, compact=True)
-    pending = [summary]
+    summary = TracebackException.from_exception(exception, limit=0, compact=True)
+    pending: list[tuple[TracebackException | None, Any]] = [(summary, exception)]
     while pending:
-        one = pending.pop()
-        one.stack = _Stack(one.stack)
-        pending += filter(None, [one.__cause__, one.__context__, *(one.exceptions or ())])
+        one, error = pending.pop()
+        if one is not None:
+            one.stack = _Stack(_frames_of(error))
+            pending += [(one.__cause__, error.__cause__), (one.__context__, error.__context__)]
+            pending += zip(one.exceptions, error.exceptions, strict=True) if one.exceptions else ()
     parts = [_shorten(part, TRACEBACK_LIMIT + _MARGIN) for part in islice(summary.format(), _MOST_PARTS)]
     return _finish(str(summary), MESSAGE_LIMIT, secrets), _finish("".join(parts), TRACEBACK_LIMIT, secrets)
 
@@ -67,6 +66,22 @@ def locate(exception: BaseException, package: str | None) -> str | None:
     path = frame.f_code.co_filename.split("/")
     depth = _module_of(frame).count(".") + 1 + (path[-1] == "__init__.py")
     return storable_name(f"{'/'.join(path[-depth:])}:{line} in {frame.f_code.co_name}")
+
+
+def _frames_of(error: BaseException) -> Iterator[Any]:
+    entries: deque[TracebackType] = deque(maxlen=_FRAMES)
+    entry = error.__traceback__
+    while entry is not None:
+        entries.append(entry)
+        entry = entry.tb_next
+    for entry in entries:
+        code = entry.tb_frame.f_code
+        key = code.co_filename, entry.tb_lineno, code.co_name, entry.tb_lasti
+        if (frame := _known_frames.get(key)) is None:
+            if len(_known_frames) >= _MOST_KNOWN_FRAMES:
+                _known_frames.clear()
+            frame = _known_frames[key] = _Frame(*key[:3], "".join(format_tb(entry, limit=1)))
+        yield frame
 
 
 def _is_application(frame: FrameType, package: str | None) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from os import PathLike
+from time import monotonic_ns, thread_time_ns
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from dramatiq import Actor, ActorNotFound, Broker, Message, MessageProxy, Middleware, Worker
@@ -18,7 +19,7 @@ from ..storage import Repository
 from .actors import OPTIONS
 from .batches import send_batch
 from .recorder import Recorder
-from .runs import ActiveRun, current_run, current_worker
+from .runs import current_run, current_worker
 from .sending import after_publishing, before_delaying, before_publishing
 
 if TYPE_CHECKING:
@@ -140,7 +141,7 @@ class QueueMonitor(Middleware):
         # Dramatiq 1 passes only the names of actors that were declared before the middleware was added.
         actor = broker.get_actor(actor) if isinstance(actor, str) else actor
         if actor.actor_name != PROBE_ACTOR:
-            self._recorder.actors.declare(actor)
+            self._recorder.actors.declare(actor, broker)
 
     def after_declare_queue(self, broker: Broker, queue_name: str) -> None:
         # The first hook that knows the broker. A monitor added twice would count each thread twice.
@@ -187,7 +188,7 @@ class QueueMonitor(Middleware):
         # An interrupt that lands in this hook costs the job its retry, so all real work waits for the ack.
         if self._enabled:
             active = message._qmon_run or self._recorder.begin(broker, message, in_time=False)
-            active.stop_clocks()
+            active.ended = active.ended or (thread_time_ns(), monotonic_ns())
             active.exception = exception
 
     def after_skip_message(self, broker: Broker, message: MessageProxy) -> None:
@@ -196,18 +197,19 @@ class QueueMonitor(Middleware):
             active.skipped = True
 
     def before_ack(self, broker: Broker, message: MessageProxy) -> None:
-        # The acknowledgement of a delayed copy has no run.
-        if (active := message._qmon_run) is not None:
-            self._settle(active, rejected=False)
+        # A delayed copy has no run, and Dramatiq fires this again for each try while the broker is away.
+        if (active := message._qmon_run) is not None and active.proxy is not None:
+            self._recorder.finish(active, rejected=False)
 
     def before_nack(self, broker: Broker, message: MessageProxy) -> None:
         if (active := message._qmon_run) is not None:
-            self._settle(active, rejected=True)
+            if active.proxy is not None:
+                self._recorder.finish(active, rejected=True)
         elif self._enabled:
             active = self._recorder.begin(broker, message, in_time=False)
             if message.actor_name not in broker.actors:
                 active.exception = ActorNotFound(message.actor_name)
-            self._settle(active, rejected=True, ran=False)
+            self._recorder.finish(active, rejected=True, ran=False)
 
     def after_process_boot(self, broker: Broker) -> None:
         # Only this starts the thread that enforces them, so a `Worker` made in code has no time limits.
@@ -246,13 +248,6 @@ class QueueMonitor(Middleware):
         if self.settings.auto_migrate:
             self.repository.migrate()
         return self.repository
-
-    def _settle(self, active: ActiveRun, *, rejected: bool, ran: bool = True) -> None:
-        # Dramatiq fires this hook again for each try while the broker is away.
-        if active.proxy is not None:
-            current_run.set(None)
-            active.exception = active.proxy._exception or active.exception
-            self._recorder.finish(active, rejected=rejected, ran=ran)
 
     def _call(self, message: Message[Any]) -> Any:
         if (profile := self._recorder.actors.profiles.get(message.actor_name)) is None:

@@ -1,23 +1,30 @@
-"""Records the start and the end of runs. Nothing here touches the repository or the network."""
+"""Records the start and the end of runs. Nothing here touches the repository or the network.
+
+A job's thread has just been woken, often on another core, and each function that it calls is out of the
+processor's cache. So the usual path makes few calls.
+"""
 
 import os
 import weakref
 from contextlib import suppress
+from resource import getrusage
+from time import monotonic_ns, thread_time_ns, time_ns
 from typing import Any
 
-from dramatiq import Broker, Message, Worker
+from dramatiq import Broker, Message
 
 from ..durations import now
-from ..lifecycle.records import Details, Finished, Run, Started
+from ..lifecycle.records import Delivery, Details, Finished, Outcome, Run, Started
 from ..lifecycle.rows import FAILURES
-from ..lifecycle.stamp import new_stamp, read_stamp, stand_in_stamp
+from ..lifecycle.stamp import PASSING_OPTIONS, new_stamp, read_stamp, stand_in_stamp
 from ..settings import Settings
 from ..storage import Repository
 from ..text import storable_name
 from .actors import Actors
+from .arguments import NO_ARGUMENTS
 from .failures import describe_failure, locate
 from .proxies import is_redelivered
-from .runs import ActiveRun, current_run, current_worker
+from .runs import RSS_OF, ActiveRun, current_run
 from .secrets import Secrets
 from .shipper import Shipper
 from .threads import native, under_gevent
@@ -62,28 +69,18 @@ class Recorder:
         if shipper is not None:
             shipper.stop()
 
-    def begin(self, broker: Broker, proxy: Any, *, in_time: bool = True) -> ActiveRun:
+    def begin(self, broker: Broker, proxy: Any, in_time: bool = True) -> ActiveRun:
         """`in_time` is false for a run that is noticed at its end. Its arguments wait for `finish`."""
         shipper = self.shipper or self.start()
-        message = proxy._message
+        message, announcer = proxy._message, shipper.announcer
         job_id = storable_name(message.message_id)
         stamp = read_stamp(message.options, job_id) or stand_in_stamp(message.options, job_id)
-        broker_id = shipper.announcer.brokers.id_of(broker)
-        shipper.announcer.notice(stamp, broker_id)
-        delivery = self.actors.delivery(message, job_id, stamp, broker_id)
-        active = ActiveRun(message, proxy, delivery, self._new_run(shipper))
-        active.run.redelivered = is_redelivered(proxy)
-        if self.has_time_limits:
-            active.run.time_limit_us = self.actors.time_limit(
-                broker, message.actor_name, message.options.get("time_limit")
-            )
-        # Known to later hooks from here on, so that an interrupt below cannot start a second run.
-        current_run.set(active)
-        proxy._qmon_run = active
-        self._start(shipper, active, current_worker.get(), in_time=in_time)
-        # After the start is in the journal, so a heartbeat that confirms a cancellation hides no start.
-        active.cancelled = in_time and delivery.id in shipper.cancellations.delivery_ids
-        return active
+        broker_id = announcer.brokers[broker]
+        if stamp.broker_id != broker_id or stamp.origin != announcer.origin:
+            announcer.notice(stamp, broker_id)
+        return self._start(
+            shipper, message, proxy, self.actors.delivery(message, job_id, stamp, broker_id), in_time
+        )
 
     def begin_inline(self, message: Message[Any]) -> ActiveRun:
         """It is no delivery of the broker's, whatever stamp the message has."""
@@ -93,51 +90,72 @@ class Recorder:
         stamp = new_stamp(job_id, next(shipper.ids), None, None)
         if (sender := current_run.get()) is not None and sender.delivery.job_id != job_id:
             stamp.parent_job_id = sender.delivery.job_id
-        active = ActiveRun(
-            message, None, self.actors.delivery(message, job_id, stamp, 0), self._new_run(shipper)
-        )
-        current_run.set(active)
-        self._start(shipper, active, None, in_time=True)
-        return active
+        return self._start(shipper, message, None, self.actors.delivery(message, job_id, stamp, 0), True)
 
-    def finish(self, active: ActiveRun, *, rejected: bool, ran: bool = True) -> None:
+    def finish(self, active: ActiveRun, rejected: bool, ran: bool = True) -> None:
         shipper = self.shipper or self.start()
         try:
-            outcome = active.outcome(rejected=rejected, ran=ran)
-            secrets = active.secrets or self._read_arguments(active)
-            details = active.arguments
+            if active.proxy is not None:
+                current_run.set(None)
+                active.exception = active.proxy._exception or active.exception
+            outcome = active.outcome(rejected, ran)
             if outcome.verdict == "completed" and self._keep_arguments != "always":
                 details = None
-            elif outcome.exception_class is not None and not active.delivery.hidden:
-                self.actors.add_secrets_of_options(active.message, secrets)
-                details = _with_failure(active, secrets)
-            if active.exception is not None and outcome.verdict in FAILURES:
-                outcome.raised_in = locate(
-                    active.exception, self.actors.package_of(active.message.actor_name)
-                )
+            else:
+                details = self._details(active, outcome)
             shipper.journal.append(Finished(active.delivery, active.run, outcome, details, active.retry))
         finally:
-            active.settle()
+            # They refer back to the proxy, whose message would then not be freed at once.
+            active.proxy = active.exception = None
             shipper.workload.runs.pop(active, None)
 
-    def _new_run(self, shipper: Shipper) -> Run:
-        return Run(next(shipper.ids), shipper.process_id, shipper.pulse.host, shipper.pulse.pid, now())
-
-    def _start(self, shipper: Shipper, active: ActiveRun, worker: Worker | None, *, in_time: bool) -> None:
-        shipper.workload.add(active, worker)
+    def _start(
+        self, shipper: Shipper, message: Message[Any], proxy: Any, delivery: Delivery, in_time: bool
+    ) -> ActiveRun:
+        pulse, profile = shipper.pulse, self.actors.profiles.get(message.actor_name)
+        run = Run(next(shipper.ids), shipper.process_id, pulse.host, pulse.pid, time_ns() // 1000)
+        active = ActiveRun(message, proxy, delivery, run, monotonic_ns())
+        if proxy is not None:
+            run.redelivered = is_redelivered(proxy)
+            if self.has_time_limits and profile is not None:
+                run.time_limit_us = profile.time_limit(message.options.get("time_limit"))
+        current_run.set(active)
+        if proxy is not None:
+            # Known to later hooks from here on, so that an interrupt below cannot start a second run.
+            proxy._qmon_run = active
+        shipper.workload.add(active)
         if in_time:
             # Now, even if they are not kept: the actor may change them before its exception quotes one.
             self._read_arguments(active)
-        if not in_time or active.delivery.id not in shipper.cancellations.delivery_ids:
-            shipper.journal.append(Started(active.delivery, active.run, active.arguments))
-        profile = self.actors.profiles.get(active.message.actor_name)
-        active.start_clocks(own_thread=not (profile and profile.is_async) and not shipper.is_under_gevent)
+        if not in_time or delivery.id not in shipper.cancellations.delivery_ids:
+            shipper.journal.append(Started(delivery, run, active.arguments))
+        # After the start is in the journal, so a heartbeat that confirms a cancellation hides no start.
+        active.cancelled = in_time and delivery.id in shipper.cancellations.delivery_ids
+        active.rss_at_start = getrusage(RSS_OF).ru_maxrss
+        active.started = monotonic_ns()
+        if not (shipper.is_under_gevent or (profile is not None and profile.is_async)):
+            active.cpu_at_start = thread_time_ns()
+        return active
 
     def _read_arguments(self, active: ActiveRun) -> Secrets:
-        arguments, active.secrets = self.actors.arguments(active.message)
+        message = active.message
+        if message.args or message.kwargs or not PASSING_OPTIONS.issuperset(message.options):
+            arguments, active.secrets = self.actors.arguments(message)
+        else:
+            arguments, active.secrets = NO_ARGUMENTS, Secrets(self.actors.is_secret_name)
         if not active.delivery.hidden and self._keep_arguments != "never":
             active.arguments = arguments
         return active.secrets
+
+    def _details(self, active: ActiveRun, outcome: Outcome) -> Details | None:
+        """Also notes in the outcome where a failure was raised."""
+        secrets = active.secrets or self._read_arguments(active)
+        if active.exception is not None and outcome.verdict in FAILURES:
+            outcome.raised_in = locate(active.exception, self.actors.package_of(active.message.actor_name))
+        if outcome.exception_class is None or active.delivery.hidden:
+            return active.arguments
+        self.actors.add_secrets_of_options(active.message, secrets)
+        return _with_failure(active, secrets)
 
 
 def _with_failure(active: ActiveRun, secrets: Secrets) -> Details:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
+from msgspec import Struct
+
 MASK = "***"
 
 _SECRET_PARTS = (
@@ -46,14 +48,11 @@ def secret_name_test(extra_names: Iterable[str]) -> Callable[[str], bool]:
     return lambda name: test(name[-_LONGEST_NAME:])
 
 
-class Secrets:
+class Secrets(Struct):
     """The values that were masked for one run."""
 
-    __slots__ = ("is_secret_name", "values")
-
-    def __init__(self, is_secret_name: Callable[[str], bool]) -> None:
-        self.is_secret_name = is_secret_name
-        self.values: set[str] = set()
+    is_secret_name: Callable[[str], bool]
+    values: set[str] = set()
 
     def is_secret(self, name: object, value: object) -> bool:
         if not isinstance(name, str) or value is None or not self.is_secret_name(name):

@@ -5,10 +5,18 @@ from typing import Any
 
 from dramatiq import Broker, Message
 
-from ..brokers.depot import keeps_its_stamp
 from ..durations import LATEST_TIME, from_milliseconds, now
 from ..lifecycle.records import Enqueued, Promoted
-from ..lifecycle.stamp import OPTION, Stamp, due_time, new_stamp, read_stamp, stand_in_stamp, write_stamp
+from ..lifecycle.stamp import (
+    OPTION,
+    Stamp,
+    due_time,
+    keeps_its_stamp,
+    new_stamp,
+    read_stamp,
+    stand_in_stamp,
+    write_stamp,
+)
 from ..text import storable_name
 from .actors import Actors
 from .runs import current_run, current_worker
@@ -41,7 +49,7 @@ def before_publishing(shipper: Shipper, broker: Broker, message: Message[Any], d
     stamp = new_stamp(job_id, next(shipper.ids), enqueued_at + offset, min(ready_at + offset, LATEST_TIME))
     stamp.clock_checked = shipper.clock.is_checked
     stamp.origin = shipper.announcer.origin
-    stamp.broker_id = shipper.announcer.brokers.id_of(broker)
+    stamp.broker_id = shipper.announcer.brokers[broker]
     stamp.batch_id = earlier.batch_id if earlier else None
     _add_lineage(stamp, job_id, earlier)
     unconfirmed = _publishing.get()
@@ -67,7 +75,7 @@ def after_publishing(
     is_ours = publishing is not None and publishing[2] is message.options.get(OPTION)
     if (stamp := publishing[3] if publishing and is_ours else read_stamp(message.options, job_id)) is None:
         return
-    delivery = actors.delivery(message, job_id, stamp, shipper.announcer.brokers.id_of(broker))
+    delivery = actors.delivery(message, job_id, stamp, shipper.announcer.brokers[broker])
     if publishing is None and delay is None and _promotes.get():
         shipper.journal.append(Promoted(delivery, now()))
         return

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from ..errors import FlushTimeout
+from ..haste import WHILE_SHIPPING, switching_every
 from ..ids import format_id, id_sequence
 from ..operations.cancellations import Cancellations
 from ..operations.clock import Clock
@@ -29,7 +30,7 @@ BOOT_SECONDS = 3
 
 _LONGEST_RETRY_SECONDS = 2
 _DROP_LOG_SECONDS = 60
-_POLL_SECONDS = 0.002
+_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.002, 0.05
 
 logger = logging.getLogger("dramatiq_qmon")
 
@@ -123,11 +124,13 @@ class Shipper:
 
     def _wait_until(self, condition: Callable[[], bool], deadline: float) -> bool:
         # Polling, because `sleep` lets other greenlets run and a native lock would not.
+        began = time.monotonic()
         self._wake()
         while not condition():
-            if time.monotonic() >= deadline:
+            if (moment := time.monotonic()) >= deadline:
                 return False
-            time.sleep(_POLL_SECONDS)
+            # Ever more seldom, since each look takes the interpreter lock from the thread that it waits for.
+            time.sleep(min(max(_POLL_SECONDS, (moment - began) / 50), _LONGEST_POLL_SECONDS))
         return True
 
     def _wake(self) -> None:
@@ -141,9 +144,12 @@ class Shipper:
         while True:
             began, stopping = time.monotonic(), self._stopping
             try:
-                if not self._one_pass(began):
-                    continue
-                pause = self._settings.ship_interval
+                with switching_every(WHILE_SHIPPING):
+                    if not self._one_pass(began):
+                        continue
+                # A slow pass has mostly waited for other processes, whose turn it now is.
+                rest = min(2 * (time.monotonic() - began), self.pulse.interval)
+                pause = max(self._settings.ship_interval, rest)
             except Exception as error:
                 self._failed_at = began
                 self._report(error)

@@ -15,8 +15,8 @@ from ..operations.storing import storing
 from ..storage import Changes, Repository
 from .journal.reading import Batch, Source
 
-#: Bounds how long one transaction holds its locks.
-BATCH_RECORDS = 4000
+#: Bounds how long one transaction holds its locks, and the memory that it takes.
+BATCH_RECORDS = 2000
 
 logger = logging.getLogger("dramatiq_qmon")
 

@@ -5,16 +5,17 @@ from typing import Any
 
 from dramatiq import Worker
 from dramatiq.common import dq_name, q_name
+from msgspec import Struct
 
 from ..durations import from_milliseconds, now
-from ..lifecycle.stamp import read_stamp, stand_in_stamp
-from ..operations.heartbeats import QueueLoad
+from ..lifecycle.stamp import delivery_id_of
+from ..operations.heartbeats import Held, QueueLoad
 from ..text import storable_name
 from .actors import Actors
 from .brokers import Brokers
 from .idleness import Idleness
 from .proxies import is_redelivered
-from .runs import ActiveRun
+from .runs import ActiveRun, current_worker
 
 #: Keeps a heartbeat small where the prefetch is huge.
 _MOST_LISTED = 1000
@@ -48,13 +49,13 @@ class Workload:
         """It has a worker that is not about to stop."""
         return any(thread.running for worker in list(self.workers) for thread in list(worker.workers))
 
-    def add(self, run: ActiveRun, worker: Worker | None) -> None:
-        self.runs[run] = worker
+    def add(self, run: ActiveRun) -> None:
         if run.proxy is None:
-            self._ran_inline = True
+            self.runs[run], self._ran_inline = None, True
         else:
-            self.started[run.delivery.queue_name] += 1
-            self.last_ready_at[run.delivery.queue_name] = run.delivery.ready_at
+            self.runs[run], delivery = current_worker.get(), run.delivery
+            self.started[delivery.queue_name] += 1
+            self.last_ready_at[delivery.queue_name] = delivery.ready_at
 
     def threads(self) -> tuple[int, int]:
         """All of them, and the busy ones."""
@@ -80,8 +81,8 @@ class Workload:
             threads_by_queue = dict(worker.consumers)
             for name in {q_name(name) for name in threads_by_queue}:
                 load = loads[storable_name(name)]
-                load.broker_id, load.witness = self._brokers.id_of(worker.broker), broker.witness
-                load.longest_limits = self._actors.longest_limits(worker.broker).get(name, [])
+                load.broker_id, load.witness = self._brokers[worker.broker], broker.witness
+                load.longest_limits = self._actors.longest_limits().get(name, [])
                 subscribes = not getattr(threads_by_queue.get(name), "is_overflow", False)
                 load.consumers += subscribes
                 load.threads += threads
@@ -103,33 +104,34 @@ def _threads_of(worker: Worker, runs: dict[ActiveRun, Worker | None]) -> tuple[i
     return max(busy, sum(thread.running and not thread.paused for thread in list(worker.workers))), busy
 
 
-def _proxy(item: Any) -> Any:
-    """Dramatiq 1 queues pairs of a priority and a message."""
-    return item[1] if isinstance(item, tuple) else item.message
+class _Sighting(Struct, gc=False):
+    queue_name: str
+    delivery_id: int
+    since: int
+    #: It cannot have overtaken an earlier message.
+    in_order: bool
 
 
 def _add_held(loads: defaultdict[str, QueueLoad], worker: Worker, clock_offset: int) -> None:
     """No hook fires on prefetch, so this looks into the worker's own queue."""
     seen_at = now()
-    for proxy in map(_proxy, list(worker.work_queue.queue)):
+    for item in list(worker.work_queue.queue):
+        # Dramatiq 1 queues pairs of a priority and a message.
+        proxy: Any = item[1] if isinstance(item, tuple) else item.message
         if (sighting := proxy._qmon_sighting) is None:
             sighting = proxy._qmon_sighting = _sight(proxy, seen_at)
-        queue_name, delivery_id, since, in_order = sighting
-        load = loads[queue_name]
+        load = loads[sighting.queue_name]
         load.held += 1
-        held = delivery_id, since + clock_offset
         if load.held <= _MOST_LISTED:
-            load.held_since.append(held)
-            if in_order and (load.front is None or held[1] > load.front[1]):
+            load.held_since.append(held := Held(sighting.delivery_id, sighting.since + clock_offset))
+            if sighting.in_order and (load.front is None or held.since > load.front.since):
                 load.front = held
 
 
-def _sight(proxy: Any, seen_at: int) -> tuple[str, int, int, bool]:
+def _sight(proxy: Any, seen_at: int) -> _Sighting:
     message = proxy._message
-    job_id, options = storable_name(message.message_id), message.options
-    stamp = read_stamp(options, job_id) or stand_in_stamp(options, job_id)
-    in_order = not options.get("broker_priority") and not is_redelivered(proxy)
-    return storable_name(message.queue_name), stamp.delivery_id, seen_at, in_order
+    in_order = not message.options.get("broker_priority") and not is_redelivered(proxy)
+    return _Sighting(storable_name(message.queue_name), delivery_id_of(message), seen_at, in_order)
 
 
 def _add_delayed(load: QueueLoad, consumer: Any, clock_offset: int) -> None:

@@ -52,7 +52,7 @@ class Case:
 
     @cached_property
     def held_ids(self) -> set[int]:
-        return {delivery_id for member in self.crew.live for delivery_id, _ in member.load.held_since}
+        return {held.delivery_id for member in self.crew.live for held in member.load.held_since}
 
     @cached_property
     def spared(self) -> dict[int, Row]:
@@ -60,8 +60,8 @@ class Case:
         spared = {one: row for one in self.held_ids if (row := self.held_rows.get(one))}
         for member in self.crew.silent if self.evidence is None else ():
             rows = (
-                self.held_rows.get(one)
-                for one, _ in member.load.held_since
+                self.held_rows.get(held.delivery_id)
+                for held in member.load.held_since
                 if member not in self.crew.awaited
             )
             spared.update((row.id, row) for row in rows if row and row.missing_since is None)

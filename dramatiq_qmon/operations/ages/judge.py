@@ -56,8 +56,8 @@ class Judge:
         for name, queue in sample.queues.items():
             case, watch = self._case(name, True), watches[name]
             live, at = case.crew.live, queue.at
-            fronts = [front for member in live if (front := member.load.front) and front[1] >= at - FRESH]
-            rows = (row for delivery_id, _ in fronts if (row := self._ledger.held_rows.get(delivery_id)))
+            fronts = [front for member in live if (front := member.load.front) and front.since >= at - FRESH]
+            rows = (row for front in fronts if (row := self._ledger.held_rows.get(front.delivery_id)))
             # The earliest of the workers' fronts: the others may have been passed by a job that came back.
             front_at = min((row.published_at or 0 for row in rows if row.place == READY), default=None)
             in_order = front_at is not None and not queue.has_identities
@@ -67,7 +67,7 @@ class Judge:
                 queue,
                 taken,
                 (front_at or 0) - SECOND // 4 if in_order else -1,
-                min((front[1] for front in fronts), default=0),
+                min((front.since for front in fronts), default=0),
             )
             watch.add(look, all_consumers_report=queue.consumers == sum(m.load.consumers for m in fresh))
             case.evidence = Evidence(watch, clients, partial(find, name))

@@ -66,9 +66,7 @@ def read_ledger(repository: Repository, settings: Settings, clock: Clock, *, wit
     # Heartbeats before rows, so that the rows are at least as fresh as what the heartbeats promise.
     heartbeats = {int(name, 16): beat for name, beat in HEARTBEATS.read_all(repository).items()}
     loads = [load for heartbeat in heartbeats.values() for load in heartbeat.queues.values()]
-    held = repository.read_open_rows_by_id(
-        {delivery_id for load in loads for delivery_id, _ in load.held_since}
-    )
+    held = repository.read_open_rows_by_id({held.delivery_id for load in loads for held in load.held_since})
     running = repository.read_running_rows()
     now = clock.now()
     backlogs = repository.read_backlogs(now)

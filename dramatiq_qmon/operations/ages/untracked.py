@@ -14,14 +14,14 @@ def tally_untracked(case: Case, tally: Tally) -> None:
     in_broker = tally.untracked
     running = {row.delivery_id for row in case.running}
     held = {
-        delivery_id: since
+        one.delivery_id: one.since
         for member in case.crew.live
         # An overdue heartbeat may list jobs that have since run elsewhere.
         if member.beat.seen_at >= case.now - FRESH
-        for delivery_id, since in member.load.held_since
-        if delivery_id not in case.held_rows
-        and delivery_id not in running
-        and since < member.beat.seen_at - YOUNG // 2
+        for one in member.load.held_since
+        if one.delivery_id not in case.held_rows
+        and one.delivery_id not in running
+        and one.since < member.beat.seen_at - YOUNG // 2
     }
     bounds = list(held.values())
     dated: dict[Sighting, int] = {}

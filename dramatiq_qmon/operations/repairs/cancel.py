@@ -8,7 +8,7 @@ from dataclasses import replace
 from ...durations import SECOND
 from ...errors import Interrupted, QmonError
 from ...lifecycle.records import Withdrawn
-from ...lifecycle.rows import Row
+from ...lifecycle.rows import Row, by_job
 from ...settings import Settings
 from ...storage import Repository
 from ..actions import Result
@@ -75,17 +75,15 @@ class _Request:
         repository, doubts = self._repository, self._await_workers()
         if certain := [row for row in self._rows if row.queue_name not in doubts]:
             store(repository, self._records(certain, confirmed=True))
-        chains: dict[str, list[Row]] = {job_id: [] for job_id in self._job_ids}
-        for row in (rows := repository.read_rows(self._job_ids)):
-            chains[row.job_id].append(row)
+        chains = by_job(rows := repository.read_rows(self._job_ids))
         named = {row.delivery_id for row in self._rows}
         awaited = {row.delivery_id for row in rows if _waits(row) or row.status == "cancelled"}
         if started := named - awaited:
             # Or a redelivery of a job that was too late to stop would be dropped.
             retract(repository, self._number, started)
         slipped = {row.job_id for row in rows if _waits(row) and row.delivery_id not in named}
-        for job_id, chain in chains.items():
-            if not chain:
+        for job_id in self._job_ids:
+            if not (chain := chains[job_id]):
                 yield Result(job_id, "too late", "its history is gone")
             elif job_id not in slipped:
                 yield _answer(chain, doubts)

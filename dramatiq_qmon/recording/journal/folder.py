@@ -2,9 +2,7 @@
 
 import fcntl
 import os
-import shutil
 import stat
-import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from glob import glob
@@ -45,10 +43,11 @@ class Claim:
 
     def delete(self) -> None:
         # Segments first: once the lock's file is gone, an adopter can make another and claim what is left.
-        for name in glob(f"*{SEGMENT_SUFFIX}", root_dir=self.path):
-            with suppress(OSError):
-                (self.path / name).unlink()
-        shutil.rmtree(self.path, ignore_errors=True)
+        with suppress(OSError):
+            for name in sorted(os.listdir(self.path), key=_LOCK_NAME.__eq__):
+                with suppress(OSError):
+                    (self.path / name).unlink()
+            self.path.rmdir()
         self.release()
 
 
@@ -116,6 +115,8 @@ def _bases(chosen: Path | None) -> list[Path]:
     """Containers often have no home folder, so the temporary one is the default's second choice."""
     if chosen:
         return [chosen]
+    import tempfile
+
     import platformdirs
 
     bases = []

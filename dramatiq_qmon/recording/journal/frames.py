@@ -1,7 +1,6 @@
 """The bytes of a segment: a header, then frames, then zeros."""
 
 import struct
-from collections.abc import Iterator
 from mmap import mmap
 from zlib import crc32
 
@@ -29,33 +28,33 @@ def frame(record: Record) -> bytes:
     return _pack(_MARK, len(payload), crc32(payload)) + payload
 
 
-def read_frames(data: bytes | mmap, start: int, end: int) -> Iterator[tuple[Record | None, int]]:
-    """Each record with the offset after it. None stands for a damaged stretch."""
-    while start < end:
-        if whole := _payload_at(data, start, end):
-            payload, start = whole
+def read_frames(data: bytes | mmap, start: int, end: int, most: int) -> tuple[list[Record], int, int]:
+    """The records, the number of damaged stretches, and the offset after them. `most` counts both."""
+    records: list[Record] = []
+    damaged = 0
+    for _ in range(most):
+        if payload := _payload_at(data, start, end):
+            start += _FRAME_SIZE + len(payload)
             try:
-                yield _decode(payload), start
+                records.append(_decode(payload))
             except (msgspec.DecodeError, UnicodeDecodeError):
-                yield None, start
+                damaged += 1
             continue
         # A copy, since `mmap.find` in early releases of Python 3.11 reads past the map and can segfault.
-        data = data[:end]
-        resume = data.find(_MARK, start + 1, end)
-        while resume >= 0 and not _payload_at(data, resume, end):
-            resume = data.find(_MARK, resume + 1, end)
-        if resume < 0 and not data[start:end].strip(b"\0"):
-            return
-        start = end if resume < 0 else resume
-        yield None, start
+        if start >= end or not (data := data[:end])[start:].strip(b"\0"):
+            break
+        start = data.find(_MARK, start + 1)
+        while start >= 0 and not _payload_at(data, start, end):
+            start = data.find(_MARK, start + 1)
+        start, damaged = end if start < 0 else start, damaged + 1
+    return records, damaged, start
 
 
-def _payload_at(data: bytes | mmap, start: int, end: int) -> tuple[bytes, int] | None:
-    body = start + _FRAME_SIZE
-    if body > end:
+def _payload_at(data: bytes | mmap, start: int, end: int) -> bytes | None:
+    if (body := start + _FRAME_SIZE) > end:
         return None
     mark, length, checksum = _unpack(data, start)
-    if mark != _MARK or not 0 < length <= end - body:
+    if mark != _MARK or length > end - body:
         return None
     payload = data[body : body + length]
-    return (payload, body + length) if crc32(payload) == checksum else None
+    return payload if crc32(payload) == checksum else None

@@ -4,9 +4,9 @@ import os
 import stat
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import islice
 from mmap import mmap
+
+from msgspec import Struct
 
 from ...lifecycle.records import Record
 from .folder import SEGMENT_SUFFIX, Claim
@@ -16,18 +16,16 @@ from .frames import HEADER, SEGMENT_SIZE, read_frames
 _VERSION_LIMIT = 32
 
 
-@dataclass
-class Batch:
+class Batch(Struct):
     #: A position is a segment's number times the segment size, plus an offset.
     end: int
-    records: list[Record] = field(default_factory=list)
+    records: list[Record] = []
     damaged: int = 0
     #: Nothing followed it when it was read.
     is_last: bool = False
 
 
-@dataclass
-class SegmentView:
+class SegmentView(Struct):
     number: int
     data: bytes | mmap
     length: int
@@ -55,19 +53,10 @@ class Source(ABC):
         if segment is None:
             return Batch(position, is_last=True)
         offset = max(len(HEADER), offset if segment.number == number else 0)
-        batch = Batch(position)
-        for record, after in islice(read_frames(segment.data, offset, segment.length), most):
-            offset = after
-            if record is None:
-                batch.damaged += 1
-            else:
-                batch.records.append(record)
-        reached_end = len(batch.records) + batch.damaged < most
-        batch.end = segment.number * SEGMENT_SIZE + (
-            SEGMENT_SIZE if reached_end and segment.is_sealed else offset
-        )
-        batch.is_last = reached_end and not segment.is_sealed
-        return batch
+        records, damaged, offset = read_frames(segment.data, offset, segment.length, most)
+        reached_end = len(records) + damaged < most
+        end = segment.number * SEGMENT_SIZE + (SEGMENT_SIZE if reached_end and segment.is_sealed else offset)
+        return Batch(end, records, damaged, is_last=reached_end and not segment.is_sealed)
 
 
 class UnknownFormat(Exception):

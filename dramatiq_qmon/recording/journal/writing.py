@@ -4,9 +4,10 @@ import logging
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from mmap import MAP_PRIVATE, mmap
 from pathlib import Path
+
+from msgspec import Struct
 
 from ...lifecycle.records import Record
 from ..threads import native
@@ -22,8 +23,7 @@ _RETRY_SECONDS = 1
 logger = logging.getLogger("dramatiq_qmon")
 
 
-@dataclass
-class _Segment:
+class _Segment(Struct):
     number: int
     path: Path | None
     #: None once a file is full: it is read back when needed, so an outage does not fill the memory.
@@ -102,7 +102,7 @@ class Journal(Source):
             for segment in self._segments:
                 start = max(len(HEADER), position - segment.number * SEGMENT_SIZE)
                 if segment.path is None and segment.map is not None and self._folder is not None:
-                    self._drop(sum(1 for _ in read_frames(segment.map, start, segment.length or 0)))
+                    self._drop(len(read_frames(segment.map, start, segment.length or 0, SEGMENT_SIZE)[0]))
             self._folder = None
             if self._claim is not None:
                 self._claim.release()

@@ -12,7 +12,6 @@ import peewee
 
 from ...errors import QmonError, RecordsRejected, RepositoryUnavailable
 from .dialects import LOCK_TIMEOUT_SECONDS, Sqlite
-from .schema import ensure_schema
 from .target import Target
 
 T = TypeVar("T")
@@ -23,6 +22,10 @@ _CLOSE_SECONDS = 0.25
 
 class Connection:
     def __init__(self, target: Target) -> None:
+        # Peewee's migrations are slow to load, and a custom repository has no use for them.
+        from .schema import ensure_schema
+
+        self._ensure_schema = ensure_schema
         self._target = target
         self._dialect = target.dialect
         self._lock = threading.RLock()
@@ -118,7 +121,7 @@ class Connection:
         db = self._target.open()
         try:
             self._dialect.connect(db, create=self._may_migrate)
-            ensure_schema(db, self._dialect, migrate=self._may_migrate or self._target.address is None)
+            self._ensure_schema(db, self._dialect, migrate=self._may_migrate or self._target.address is None)
             self._dialect.limit_waits(db)
         except BaseException:
             with suppress(Exception):

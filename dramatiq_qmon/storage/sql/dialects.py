@@ -26,6 +26,9 @@ CONNECT_TIMEOUT_SECONDS = 5
 #: A server that says nothing for this long is given up, and a new connection is tried.
 NETWORK_TIMEOUT_SECONDS = 30
 
+#: SQL and its parameters.
+Statement = tuple[str, list[object]]
+
 
 class Dialect(ABC):
     #: Connection options, unless the user gave their own.
@@ -62,6 +65,10 @@ class Dialect(ABC):
     @abstractmethod
     def is_among(self, column: Any, kind: type) -> Any:
         """A condition with one parameter, which `members` makes."""
+
+    def execute_all(self, db: Any, statements: list[Statement]) -> None:
+        for sql, parameters in statements:
+            db.execute_sql(sql, parameters)
 
     def parameter(self, kind: type) -> Any:
         return SQL("%s")
@@ -130,7 +137,7 @@ class Sqlite(Dialect):
         db.connect()
         db.pragma("synchronous", "normal")
         # A batch touches pages all over the index by job. These keep it from writing each several times.
-        db.pragma("cache_size", -6000)
+        db.pragma("cache_size", -3000)
         db.pragma("wal_autocheckpoint", 4000)
         db.pragma("temp_store", "memory")
 
@@ -205,6 +212,17 @@ class Postgres(Dialect):
             "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;"
             "SET LOCAL jit = off"
         )
+
+    def execute_all(self, db: Any, statements: list[Statement]) -> None:
+        """In one round trip, since other writers wait for our locks. That takes binding in the client."""
+        connection = db.connection()
+        usual, connection.cursor_factory = connection.cursor_factory, sys.modules["psycopg"].ClientCursor
+        try:
+            db.execute_sql(
+                ";".join(sql for sql, _ in statements), [p for _, some in statements for p in some]
+            )
+        finally:
+            connection.cursor_factory = usual
 
     def parameter(self, kind: type) -> Any:
         return SQL(f"%s::{self._CASTS[kind]}")

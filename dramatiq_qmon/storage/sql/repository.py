@@ -1,20 +1,19 @@
 """Both contracts, on SQL."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
-from functools import cached_property, lru_cache
-from operator import attrgetter, countOf
+from functools import cached_property
+from operator import attrgetter
 from typing import Any, Literal
 from zlib import crc32
 
-import msgspec
 from msgspec.structs import astuple
 from peewee import SQL, NodeList, chunked, fn
 
 from ...durations import LATEST_TIME
 from ...errors import SettingsError
-from ...ids import id_of
+from ...haste import WHILE_HOLDING_LOCKS, switching_every
 from ...lifecycle.fold import Changes
 from ...lifecycle.records import Details
 from ...lifecycle.rollups import Rollup
@@ -26,7 +25,6 @@ from .connection import Connection
 from .searches import Searches
 from .statements import Statements
 from .tables import (
-    CLOSED_ROWS,
     DETAILS,
     LOCK_SLOTS,
     NOTES,
@@ -34,18 +32,13 @@ from .tables import (
     ROLLUPS,
     TOTALS,
     S,
-    StoredDetails,
-    StoredNote,
-    StoredTotal,
     StructTable,
+    key_id,
 )
 from .target import parse_target
+from .writes import writes
 
 _LANES_A_STATEMENT = 100
-_WORTH_SHARING = 20
-_encode = msgspec.json.Encoder().encode
-#: Every batch writes much the same series and notes.
-_key_id = lru_cache(maxsize=8192)(id_of)
 
 
 class PeeweeRepository(ReportRepository):
@@ -78,45 +71,18 @@ class PeeweeRepository(ReportRepository):
 
     @contextmanager
     def transaction(self, locks: Collection[str]) -> Iterator[None]:
-        with self._connection.transaction():
+        with ExitStack() as holding, self._connection.transaction():
             if locks and self._dialect.needs_row_locks:
                 slots = {crc32(name.encode()) % LOCK_SLOTS for name in locks}
-                self._execute(self._sql.lock, self._dialect.members(slots))
+                members = self._dialect.members(slots)
+                self._fetch(self._sql.lock, members)
+            # Left only after the commit.
+            holding.enter_context(switching_every(WHILE_HOLDING_LOCKS))
             yield
 
     def write(self, changes: Changes) -> None:
-        old: tuple[list[int], list[int]] = [], []
-        new: tuple[list[Row], list[Row]] = [], []
-        for row in changes.old_rows:
-            old[row.is_open].append(row.id)
-        for row in changes.new_rows:
-            new[row.is_open].append(row)
-        for table, is_open in (OPEN_ROWS, True), (CLOSED_ROWS, False):
-            self._replace(table, old[is_open], new[is_open])
-        self._replace(
-            DETAILS,
-            changes.details,
-            [StoredDetails(row_id, *astuple(texts)) for row_id, texts in changes.details.items() if texts],
-        )
-        self._replace(
-            NOTES,
-            [_key_id(*key) for key in changes.notes],
-            [
-                StoredNote(_key_id(*key), *key, body)
-                for key, body in changes.notes.items()
-                if body is not None
-            ],
-        )
-        self._replace(ROLLUPS, changes.old_rollups, changes.new_rollups)
-        # Every writer locks these rows: last, to hold them briefly, and in order, to avoid deadlocks.
-        amounts = sorted((_key_id(*series), series, amount) for series, amount in changes.amounts.items())
-        self._insert(
-            self._sql.add_totals,
-            [StoredTotal(key, *series, amount, max(amount, 0)) for key, series, amount in amounts],
-        )
-        if changes.fleeting:
-            keys = [_key_id(*series) for series in changes.fleeting]
-            self._execute(self._sql.delete_empty_totals, self._dialect.members(keys))
+        statements = list(writes(self._sql, self._dialect, changes))
+        self._connection.run(lambda db: self._dialect.execute_all(db, statements))
 
     def read_rows(self, job_ids: Collection[str]) -> list[Row]:
         if not job_ids:
@@ -140,7 +106,7 @@ class PeeweeRepository(ReportRepository):
         return {texts.id: Details(*astuple(texts)[1:]) for texts in stored}
 
     def read_note(self, kind: str, name: str) -> str | None:
-        return next((note.body for note in self._read(NOTES, self._sql.note, _key_id(kind, name))), None)
+        return next((note.body for note in self._read(NOTES, self._sql.note, key_id(kind, name))), None)
 
     def read_notes(self, kind: str) -> dict[str, str]:
         return {note.name: note.body for note in self._read(NOTES, self._sql.notes, kind)}
@@ -152,7 +118,7 @@ class PeeweeRepository(ReportRepository):
         }
 
     def read_total(self, series: Series) -> Total:
-        found = self._read(TOTALS, self._sql.total, _key_id(*series))
+        found = self._read(TOTALS, self._sql.total, key_id(*series))
         return Total(found[0].value, found[0].peak) if found else Total()
 
     def read_open_rows_by_id(self, row_ids: Collection[int]) -> list[Row]:
@@ -196,7 +162,7 @@ class PeeweeRepository(ReportRepository):
 
     def count_published(self, queue_name: str, place: int, broker_ids: Collection[int], until: int) -> int:
         # The stored total less the few later rows, in one statement.
-        series = [_key_id(QUEUED, queue_name, "", lane_label(place, broker_id)) for broker_id in broker_ids]
+        series = [key_id(QUEUED, queue_name, "", lane_label(place, broker_id)) for broker_id in broker_ids]
         later = _select_queued(
             Queued(queue_name, place, broker_ids, published_after=until), OPEN_ROWS.c.published_at
         )
@@ -258,54 +224,11 @@ class PeeweeRepository(ReportRepository):
     def _sql(self) -> Statements:
         return Statements(self._builder, self._dialect)
 
-    def _replace(self, table: StructTable[S], old_ids: Collection[int], new: Sequence[S]) -> None:
-        if old_ids:
-            self._execute(self._sql.delete[table], self._dialect.members(old_ids))
-        if len(new) < _WORTH_SHARING:
-            self._insert(self._sql.insert(table), new)
-            return
-        # Most columns have one value throughout a batch, and unpacking a cell is most of an insert's cost.
-        shared = _shared_columns(new, list(table.types))
-        varying = attrgetter(*(name for name in table.types if name not in shared))
-        # Row by row, since a list of tuples would keep the garbage collector busy.
-        cells = b",".join(map(_encode, map(varying, new))).decode()
-        self._execute(
-            self._sql.insert(table, tuple(name in shared for name in table.types)),
-            *shared.values(),
-            f"[{cells}]",
-        )
-
-    def _insert(self, sql: str, structs: Sequence[S]) -> None:
-        if structs:
-            self._execute(sql, msgspec.json.encode(structs).decode())
-
     def _read(self, table: StructTable[S], sql: str, *parameters: object) -> list[S]:
         return table.decode(f"[{','.join(packed for (packed,) in self._fetch(sql, *parameters) if packed)}]")
 
-    def _execute(self, sql: str, *parameters: object) -> None:
-        self._connection.run(lambda db: db.execute_sql(sql, parameters))
-
     def _fetch(self, sql: str, *parameters: object) -> list[Any]:
         return self._connection.run(lambda db: list(db.execute_sql(sql, parameters).fetchall()))
-
-
-def _shared_columns(structs: Sequence[object], names: list[str]) -> dict[str, object]:
-    """The values that all have in common. The first two columns are left out, so that a row stays a tuple."""
-    first, others = structs[0], structs[:: -(len(structs) // 8)]
-    likely = {name: getattr(first, name) for name in names[2:]}
-    likely = {
-        name: value for name, value in likely.items() if all(getattr(one, name) == value for one in others)
-    }
-
-    def holds(*some: str) -> bool:
-        read = attrgetter(*some)
-        return countOf(map(read, structs), read(first)) == len(structs)
-
-    return (
-        likely
-        if likely and holds(*likely)
-        else {name: value for name, value in likely.items() if holds(name)}
-    )
 
 
 def _select_queued(queued: Queued, *columns: Any) -> Any:

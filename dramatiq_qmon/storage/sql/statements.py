@@ -8,7 +8,7 @@ from peewee import SQL, Select
 
 from ...lifecycle import totals
 from .dialects import Dialect
-from .tables import CLOSED_ROWS, DETAILS, LOCKS, NOTES, OPEN_ROWS, ROLLUPS, TOTALS, StructTable
+from .tables import CLOSED_ROWS, DETAILS, LOCK_SLOTS, LOCKS, NOTES, OPEN_ROWS, ROLLUPS, TOTALS, StructTable
 
 
 class Statements:
@@ -25,7 +25,8 @@ class Statements:
         }
         self.add_totals = self._text(self._add_totals())
         slots = LOCKS.select(LOCKS.c.id).where(dialect.is_among(LOCKS.c.id, int)).order_by(LOCKS.c.id)
-        self.lock = self._text(slots) + " FOR UPDATE"
+        # Counted, so that the answer is one row.
+        self.lock = f"SELECT COUNT(*) FROM ({self._text(slots)} LIMIT {LOCK_SLOTS} FOR UPDATE) AS slots"
 
         # One statement, so that a row moving between the tables is seen exactly once.
         self.rows_of_jobs = " UNION ALL ".join(

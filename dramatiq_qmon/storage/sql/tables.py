@@ -1,15 +1,20 @@
 """Binds each table to the struct that its rows are read into. The migrations define the columns."""
 
+from functools import lru_cache
 from typing import Any, Generic, TypeVar, get_args, get_type_hints
 
 import msgspec
 from msgspec import Struct
 from peewee import Table
 
+from ...ids import id_of
 from ...lifecycle.rollups import Rollup
 from ...lifecycle.rows import Row
 
 S = TypeVar("S", bound=Struct)
+
+#: The id of a series or a note. Every batch writes much the same ones.
+key_id = lru_cache(maxsize=8192)(id_of)
 
 
 class StoredDetails(Struct, array_like=True):
