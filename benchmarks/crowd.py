@@ -48,7 +48,8 @@ def measure(database: str, processes: int, seconds: float) -> list[float]:
     """Every worker's lag in seconds, ten times a second."""
     together = multiprocessing.Barrier(processes + 1)
     children = [
-        multiprocessing.Process(target=work, args=(database, seconds, together)) for _ in range(processes)
+        multiprocessing.Process(target=work, args=(database, seconds, together), daemon=True)
+        for _ in range(processes)
     ]
     for child in children:
         child.start()

@@ -44,7 +44,7 @@ def write(database: str, jobs: int, together: Any, complaints: Any) -> None:
 def measure(database: str, processes: int, jobs: int, complaints: Any) -> float:
     together = multiprocessing.Barrier(processes + 1)
     arguments = database, jobs // processes, together, complaints
-    children = [multiprocessing.Process(target=write, args=arguments) for _ in range(processes)]
+    children = [multiprocessing.Process(target=write, args=arguments, daemon=True) for _ in range(processes)]
     for child in children:
         child.start()
     together.wait()

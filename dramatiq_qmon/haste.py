@@ -8,7 +8,8 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 #: Switch intervals in seconds. Busy threads lose about a twentieth of their speed at the shorter one.
@@ -17,12 +18,24 @@ WHILE_SHIPPING, WHILE_HOLDING_LOCKS = 0.001, 0.0002
 _turn = threading.RLock()
 #: The intervals to go back to, the application's own first.
 _earlier: list[float] = []
+_is_crowded = False
+_NAPS, _NAP_SECONDS = 3, 0.0001
+
+
+def look_for_busy_threads(nap: Callable[[float], object], *, jobs_are_running: bool) -> None:
+    """Each makes a nap about one interval late. A shorter interval has a cost, so it waits for that sign."""
+    global _is_crowded
+    late_at = time.monotonic() + (_NAPS - 1) * sys.getswitchinterval()
+    for _ in range(_NAPS if jobs_are_running else 0):
+        if time.monotonic() < late_at:
+            nap(_NAP_SECONDS)
+    _is_crowded = time.monotonic() >= late_at
 
 
 @contextmanager
 def switching_every(seconds: float) -> Iterator[None]:
     """Only ever shortens the interval. Of two threads that ask at once, the first decides."""
-    if sys.getswitchinterval() <= seconds or not (turn := _turn).acquire(blocking=False):
+    if not _is_crowded or sys.getswitchinterval() <= seconds or not (turn := _turn).acquire(blocking=False):
         yield
         return
     _earlier.append(usual := sys.getswitchinterval())
@@ -43,8 +56,8 @@ def _set_interval(seconds: float) -> None:
 
 
 def _after_fork_in_child() -> None:
-    global _turn
-    _turn = threading.RLock()
+    global _turn, _is_crowded
+    _turn, _is_crowded = threading.RLock(), False
     while _earlier:
         _set_interval(_earlier.pop())
 

@@ -2,18 +2,22 @@
 
 import os
 import sys
+import threading
 
 import pytest
 
+from dramatiq_qmon import haste
 from dramatiq_qmon.storage import PeeweeRepository
 
 from .support.marks import on_every_database
+from .support.waiting import wait_for
 
 
 @pytest.fixture(autouse=True, params=[0.005, 0.0123])
-def usual(request):
+def usual(request, monkeypatch):
     before = sys.getswitchinterval()
     sys.setswitchinterval(request.param)
+    monkeypatch.setattr(haste, "_is_crowded", True)
     yield sys.getswitchinterval()
     sys.setswitchinterval(before)
 
@@ -28,19 +32,30 @@ def test_the_interval_is_short_while_locks_are_held_and_back_after_a_commit_or_a
     assert sys.getswitchinterval() == usual
 
 
-def test_it_is_short_while_records_are_shipped_and_back_once_they_are(local, database, usual):
+def test_a_monitor_shortens_it_only_while_a_job_computes(local, database, usual):
     class Watching(PeeweeRepository):
-        def now(self):
+        def write(self, changes):
             seen.append(sys.getswitchinterval())
-            return super().now()
+            super().write(changes)
 
-    seen = []
-    app = local(repository=Watching(database))
-    app.noop.send()
-    app.monitor.close()
-    assert seen
-    assert max(seen) < usual / 2
-    assert sys.getswitchinterval() == usual
+    def compute():
+        while not done.is_set():
+            sum(range(100))
+
+    def shipped_with(condition):
+        seen.clear()
+        app.noop.send()
+        return wait_for(lambda: seen) and condition(seen[-1])
+
+    seen, done = [], threading.Event()
+    app = local(repository=Watching(database), ship_interval="20ms")
+    (job := threading.Thread(target=app.monitor.run_inline, args=[app.actor(compute).message()])).start()
+    try:
+        wait_for(lambda: shipped_with(lambda interval: interval < usual / 10))
+    finally:
+        done.set()
+        job.join()
+    wait_for(lambda: shipped_with(lambda interval: interval == usual))
 
 
 def test_an_interval_that_the_application_sets_meanwhile_stays(repository):

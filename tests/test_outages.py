@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from playhouse.db_url import connect
 
-from dramatiq_qmon.storage.sql import dialects, schema
+from dramatiq_qmon.storage.sql import mysql, postgres, schema
 
 from .support.marks import on_every_database, on_postgres, on_redis, on_server_databases, required_programs
 from .support.servers import PgBouncer
@@ -81,8 +81,8 @@ def test_totals_stay_exact_when_the_replies_to_commits_are_lost(cluster):
 
 @on_server_databases
 def test_a_connection_that_hangs_for_good_is_given_up(cluster, monkeypatch, caplog):
-    monkeypatch.setattr(dialects, "NETWORK_TIMEOUT_SECONDS", 1)
-    monkeypatch.setitem(dialects.Mysql.defaults, "read_timeout", 1)
+    monkeypatch.setattr(postgres, "NETWORK_TIMEOUT_SECONDS", 1)
+    monkeypatch.setitem(mysql.Mysql.defaults, "read_timeout", 1)
     link = cluster.proxy(cluster.database)
     app = cluster.producer(database=link.url)
     app.monitor.flush()

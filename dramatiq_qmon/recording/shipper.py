@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from ..errors import FlushTimeout
-from ..haste import WHILE_SHIPPING, switching_every
+from ..haste import WHILE_SHIPPING, look_for_busy_threads, switching_every
 from ..ids import format_id, id_sequence
 from ..operations.cancellations import Cancellations
 from ..operations.clock import Clock
@@ -19,7 +19,7 @@ from .batches import Completer
 from .journal.folder import folder_for
 from .journal.writing import Journal
 from .pulse import Pulse
-from .threads import native, start_thread, under_gevent
+from .threads import nap, native, start_thread, under_gevent
 from .transfer import Transfer
 from .workload import Workload
 
@@ -142,6 +142,7 @@ class Shipper:
     def _run(self) -> None:
         pause = self._settings.ship_interval
         while True:
+            look_for_busy_threads(nap, jobs_are_running=bool(self.workload.runs))
             began, stopping = time.monotonic(), self._stopping
             try:
                 with switching_every(WHILE_SHIPPING):

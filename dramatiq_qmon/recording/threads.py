@@ -20,6 +20,12 @@ def native(name: str) -> Any:
     )
 
 
+def nap(seconds: float) -> None:
+    """Sleeps the thread itself, where gevent's `sleep` would start an event loop on it."""
+    with (lock := native("allocate_lock")()):
+        lock.acquire(timeout=seconds)
+
+
 def start_thread(function: Callable[..., object], *arguments: object) -> None:
     if under_gevent():
         # Each thread's hub imports these when first used, and two threads that do so at once deadlock.

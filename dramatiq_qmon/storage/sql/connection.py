@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import peewee
 
 from ...errors import QmonError, RecordsRejected, RepositoryUnavailable
-from .dialects import LOCK_TIMEOUT_SECONDS, Sqlite
+from .dialect import LOCK_TIMEOUT_SECONDS
+from .sqlite import Sqlite
 from .target import Target
 
 T = TypeVar("T")

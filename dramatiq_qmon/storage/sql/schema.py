@@ -6,7 +6,7 @@ from typing import Any
 from peewee import PeeweeException
 from playhouse.migrations import Runner
 
-from .dialects import Dialect
+from .dialect import Dialect
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 

@@ -10,7 +10,7 @@ from peewee import SQL, Case, fn
 from ...lifecycle.rows import Row
 from ..contract import Period
 from ..search import TEXT_DETAILS, TEXT_FIELDS, Condition, Search
-from .dialects import Dialect
+from .dialect import Dialect
 from .tables import CLOSED_ROWS, DETAILS, OPEN_ROWS, ROLLUPS, StructTable
 
 _STATUSES = {

@@ -7,7 +7,7 @@ from typing import Any
 from peewee import SQL, Select
 
 from ...lifecycle import totals
-from .dialects import Dialect
+from .dialect import Dialect
 from .tables import CLOSED_ROWS, DETAILS, LOCK_SLOTS, LOCKS, NOTES, OPEN_ROWS, ROLLUPS, TOTALS, StructTable
 
 

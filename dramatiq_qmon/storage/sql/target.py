@@ -9,7 +9,10 @@ from urllib.parse import urlsplit
 import peewee
 
 from ...errors import suggest
-from .dialects import Dialect, Mysql, Postgres, Sqlite
+from .dialect import Dialect
+from .mysql import Mysql
+from .postgres import Postgres
+from .sqlite import Sqlite
 
 _KINDS: dict[str, tuple[type[peewee.Database], Dialect]] = {
     "sqlite": (peewee.SqliteDatabase, Sqlite()),

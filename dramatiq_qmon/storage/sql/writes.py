@@ -8,7 +8,7 @@ from msgspec.structs import astuple
 
 from ...lifecycle.fold import Changes
 from ...lifecycle.rows import Row
-from .dialects import Dialect, Statement
+from .dialect import Dialect, Statement
 from .statements import Statements
 from .tables import (
     CLOSED_ROWS,
