@@ -186,7 +186,9 @@ def map_new_file(path: Path) -> mmap:
     try:
         with open(path, "x+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             # Real zeros: writing to a sparse map on a full disk would kill the process with SIGBUS.
-            file.write(bytes(SEGMENT_SIZE))
+            # They come from a map, since the allocator would keep as many bytes for each thread.
+            with mmap(-1, SEGMENT_SIZE, flags=MAP_PRIVATE) as zeros:
+                file.write(zeros)
             file.flush()
             return mmap(file.fileno(), SEGMENT_SIZE)
     except OSError:
