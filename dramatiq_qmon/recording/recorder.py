@@ -124,9 +124,11 @@ class Recorder:
             # Known to later hooks from here on, so that an interrupt below cannot start a second run.
             proxy._qmon_run = active
         shipper.workload.add(active)
-        if in_time:
+        if in_time and (message.args or message.kwargs or not PASSING_OPTIONS.issuperset(message.options)):
             # Now, even if they are not kept: the actor may change them before its exception quotes one.
             self._read_arguments(active)
+        elif in_time and self._keep_arguments != "never" and not delivery.hidden:
+            active.arguments = NO_ARGUMENTS
         if not in_time or delivery.id not in shipper.cancellations.delivery_ids:
             shipper.journal.append(Started(delivery, run, active.arguments))
         # After the start is in the journal, so a heartbeat that confirms a cancellation hides no start.
@@ -138,11 +140,7 @@ class Recorder:
         return active
 
     def _read_arguments(self, active: ActiveRun) -> Secrets:
-        message = active.message
-        if message.args or message.kwargs or not PASSING_OPTIONS.issuperset(message.options):
-            arguments, active.secrets = self.actors.arguments(message)
-        else:
-            arguments, active.secrets = NO_ARGUMENTS, Secrets(self.actors.is_secret_name)
+        arguments, active.secrets = self.actors.arguments(active.message)
         if not active.delivery.hidden and self._keep_arguments != "never":
             active.arguments = arguments
         return active.secrets
