@@ -12,7 +12,6 @@ from dramatiq_qmon.operations.storing import store
 from dramatiq_qmon.testing.histories import enqueue
 
 from .support.history import ago, ran
-from .support.marks import on_redis
 from .support.waiting import PATIENCE
 
 
@@ -69,7 +68,6 @@ def test_the_keyboard_leads_from_a_late_queue_and_from_an_error_to_a_job(reposit
     drive(Admin(repository=repository), steps, size)
 
 
-@on_redis
 def test_replay_and_cancel_ask_first_and_really_happen(cluster):
     cluster.worker()
     broken = cluster.send("fail:no", "ok", max_retries=0)

@@ -93,19 +93,25 @@ class RabbitmqInspector(Inspector):
             return None
         if self._channel is None or not self._channel.is_open:
             self._channel = self._connection.channel()
-        try:
-            found = self._channel.queue_declare(name, passive=True).method
-        except ChannelClosedByBroker as error:
-            if error.reply_code != _NOT_FOUND or "no queue" not in error.reply_text:
-                # Such as a queue whose node is down: its messages still exist.
-                raise
-            forget_closed_channel(self._connection)
+        if (found := declare_passively(self._channel, name)) is None:
             self._absent_until[name] = time.monotonic() + _ASK_AGAIN_SECONDS
             return None
         if self._absent_until.pop(name, None):
             for suffix in ".DQ", ".XQ":
                 self._absent_until.pop(name + suffix, None)
         return found
+
+
+def declare_passively(channel: Any, queue_name: str) -> Any:
+    """The queue's counts. None if it is missing, which also closes the channel."""
+    try:
+        return channel.queue_declare(queue_name, passive=True).method
+    except ChannelClosedByBroker as error:
+        if error.reply_code != _NOT_FOUND or "no queue" not in error.reply_text:
+            # Such as a queue whose node is down: its messages still exist.
+            raise
+        forget_closed_channel(channel.connection)
+        return None
 
 
 def forget_closed_channel(connection: Any) -> None:

@@ -18,9 +18,9 @@ from ..errors import BrokerUnavailable, MissingQueue
 from ..lifecycle.stamp import delivery_id_of
 from .address import cluster_name
 from .depot import Depot, Letter, decode
-from .rabbitmq import forget_closed_channel
+from .rabbitmq import declare_passively, forget_closed_channel
 
-_NOT_FOUND, _LOCKED = 404, 405
+_LOCKED = 405
 _TURN_SECONDS = 60
 _TIMEOUT_SECONDS = 4
 _HEARTBEAT_SECONDS = 10
@@ -121,11 +121,6 @@ class RabbitmqDepot(Depot):
 
     def _count(self, queue_name: str) -> int | None:
         """On a channel of its own, since asking for a missing queue closes it."""
-        try:
-            with self._connection.channel() as channel:
-                return int(channel.queue_declare(queue_name, passive=True).method.message_count)
-        except ChannelClosedByBroker as error:
-            if error.reply_code != _NOT_FOUND:
-                raise
-            forget_closed_channel(self._connection)
-            return None
+        with self._connection.channel() as channel:
+            found = declare_passively(channel, queue_name)
+        return None if found is None else int(found.message_count)

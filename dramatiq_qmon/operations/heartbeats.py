@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from ..durations import SECOND
+from ..settings import Settings
 from .notes import Notes
 
 
@@ -57,6 +59,9 @@ class Heartbeat(Struct):
     busy_threads: int = 0
     rss_bytes: int | None = None
     began_at: int | None = None
+
+    def is_alive(self, now: int, settings: Settings) -> bool:
+        return self.seen_at >= now - settings.heartbeat_timeout * SECOND
 
 
 #: By process id.

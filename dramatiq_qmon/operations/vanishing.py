@@ -82,8 +82,7 @@ def close_vanished(repository: Repository, settings: Settings, now: int) -> int:
         inspection and inspection.misconfigured and inspection.at > now - timeout
     ):
         return 0
-    alive_since = now - settings.heartbeat_timeout * SECOND
-    live = (beat for beat in HEARTBEATS.read_all(repository).values() if beat.seen_at >= alive_since)
+    live = (beat for beat in HEARTBEATS.read_all(repository).values() if beat.is_alive(now, settings))
     before = min([now - timeout, *(beat.shipped_through for beat in live)])
 
     def close(rows: Iterable[Row]) -> int:

@@ -74,8 +74,11 @@ def list_jobs(admin: AnAdmin, query: Annotated[JobsQuery, Query()]) -> Response:
 
 
 @router.get("/jobs/{job_id:path}/chain", response_model=list[Attempt])
-def get_chain(admin: AnAdmin, job_id: str) -> Response:
+def get_chain(request: Request, admin: AnAdmin, job_id: str) -> Response:
     """One job's attempts, in the order they ran. A unique start of the id is enough."""
+    if request.scope.get("raw_path", b"").lower().endswith(b"%2fchain"):
+        # Routes are matched after decoding, and this slash is part of the id.
+        return get_job(admin, f"{job_id}/chain")
     return answer(admin.job(job_id).attempts)
 
 

@@ -10,11 +10,10 @@ from fastapi import APIRouter, Depends, Request
 from starlette.responses import RedirectResponse, Response
 
 from ..admin import Admin
-from ..durations import to_datetime
 from ..errors import QmonError, parsing
 from ..operations.actions import Action
 from ..operations.repairs.plan import Plan
-from ..operations.reports.filters import JobFilter, to_search
+from ..operations.reports.filters import with_fixed_times
 from .api_reports import download
 from .inputs import AnAdmin
 from .pages import filters_in
@@ -47,12 +46,7 @@ def confirm(request: Request, admin: AnAdmin, action: Repair, form: Form) -> Res
     if action in ("replay", "cancel") and request.query_params.get("all"):
         filters.setdefault("status", ["failed", "timeout"] if action == "replay" else ["queued"])
     if filters:
-        # With fixed times, what matches only later is left alone.
-        now = admin.repository.now()
-        search = to_search(admin.repository, admin.settings, JobFilter(**filters), now)
-        filters["until"] = to_datetime(min(now, search.changed_before)).isoformat()
-        if search.changed_since:
-            filters["since"] = to_datetime(search.changed_since).isoformat()
+        filters = with_fixed_times(filters, admin.repository.now())
     plan = admin.plan(action, *form.job_ids, **filters)
     return render(request, "confirm", plan=plan, job_ids=form.job_ids, filters=filters, has_grown=False)
 

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 
-from ...durations import SECOND
 from ...errors import Interrupted, QmonError
 from ...lifecycle.records import Withdrawn
 from ...lifecycle.rows import Row, by_job
@@ -103,15 +102,14 @@ class _Request:
         """By queue, why it is not certain that its jobs will be dropped."""
         queues = {row.queue_name for row in self._rows}
         while True:
-            alive_since = self._repository.now() - self._settings.heartbeat_timeout * SECOND
-            beats = HEARTBEATS.read_all(self._repository).values()
-            taken = {queue for beat in beats if beat.seen_at >= alive_since for queue in beat.queues}
+            now, beats = self._repository.now(), HEARTBEATS.read_all(self._repository).values()
+            taken = {queue for beat in beats if beat.is_alive(now, self._settings) for queue in beat.queues}
             doubts = dict.fromkeys(
                 queues - taken, "no worker is taking its queue; the next learns of it as it boots"
             )
             may_yet_hear = False
             for beat in beats:
-                is_alive = beat.seen_at >= alive_since
+                is_alive = beat.is_alive(now, self._settings)
                 # One that names no queue yet is booting, and may take any.
                 its = queues & beat.queues.keys() if beat.queues or not is_alive else queues
                 if its and (beat.cancellations < self._number or beat.shipped_through < beat.seen_at):

@@ -29,22 +29,13 @@ def examine(
     repository: Repository, settings: Settings, snapshot: Snapshot, consumer_timeout: float
 ) -> Iterator[Finding]:
     """Everything that the database and the broker can show."""
-    if problem := snapshot.sources["database"]:
-        yield Finding(
-            "database", "problem", problem, "Check the address and the server. Jobs go on meanwhile."
-        )
-    else:
-        yield Finding(
-            "database",
-            "ok",
-            f"{repository.address or type(repository).__name__} answers, with the current schema",
-        )
+    yield examine_database(repository, snapshot)
     yield examine_broker(snapshot)
     if snapshot.sources["database"]:
         return
     now = repository.now()
     beats = HEARTBEATS.read_all(repository).values()
-    live = [beat for beat in beats if beat.seen_at >= now - settings.heartbeat_timeout * SECOND]
+    live = [beat for beat in beats if beat.is_alive(now, settings)]
     checks = {
         ("workers", "every queue with jobs has workers"): _workers(snapshot),
         ("producers", "no waiting job lacks a row"): _producers(snapshot),
@@ -59,6 +50,15 @@ def examine(
 
 
 _Found = Iterator[tuple[Literal["warning", "problem"], str, str]]
+
+
+def examine_database(repository: Repository, snapshot: Snapshot) -> Finding:
+    if problem := snapshot.sources["database"]:
+        return Finding(
+            "database", "problem", problem, "Check the address and the server. Jobs go on meanwhile."
+        )
+    name = repository.address or type(repository).__name__
+    return Finding("database", "ok", f"{name} answers, with the current schema")
 
 
 def examine_broker(snapshot: Snapshot) -> Finding:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from typing import Any
 
-from ...durations import LATEST_TIME, SECOND, parse_duration, parse_time
+from ...durations import LATEST_TIME, SECOND, parse_duration, parse_time, to_datetime
 from ...errors import InvalidInput, parsing
 from ...lifecycle.rows import STATUSES
 from ...settings import Settings
@@ -102,12 +102,7 @@ def to_search(repository: Repository, settings: Settings, wanted: JobFilter, now
         statuses = [
             parse_choice(*STATUSES)(name) for names in _names(wanted, "status") for name in parse_names(names)
         ]
-    with parsing("since"):
-        since = parse_time(wanted.since, now) if wanted.since else 0
-    with parsing("until"):
-        until = parse_time(wanted.until, now) if wanted.until else LATEST_TIME
-    if until <= since:
-        raise InvalidInput("until", "it must be later than since")
+    since, until = _times(wanted, now)
     if len(wanted.text or "") > LONGEST_VALUE:
         raise InvalidInput("text", f"at most {LONGEST_VALUE} characters")
     return Search(
@@ -120,12 +115,29 @@ def to_search(repository: Repository, settings: Settings, wanted: JobFilter, now
     )
 
 
+def with_fixed_times(filters: dict[str, Any], now: int) -> dict[str, Any]:
+    """The same filters, but what comes to match only later is left out."""
+    since, until = _times(JobFilter(**filters), now)
+    times = {"since": since, "until": min(now, until)}
+    return filters | {name: to_datetime(time).isoformat() for name, time in times.items() if time}
+
+
 def queues_of_pools(repository: Repository, settings: Settings, names: Collection[str]) -> list[str]:
     table = read_pools(repository, settings.pools)
     with parsing("pool"):
         pools = [table.get(name) for name in names]
     known = {queue for _, queue, _, _ in repository.read_totals()} | table.named.keys()
     return [queue for queue in known if queue and table.pool_of(queue) in pools]
+
+
+def _times(wanted: JobFilter, now: int) -> tuple[int, int]:
+    with parsing("since"):
+        since = parse_time(wanted.since, now) if wanted.since else 0
+    with parsing("until"):
+        until = parse_time(wanted.until, now) if wanted.until else LATEST_TIME
+    if until <= since:
+        raise InvalidInput("until", "it must be later than since")
+    return since, until
 
 
 def _conditions(repository: Repository, settings: Settings, wanted: JobFilter) -> Iterator[Condition]:

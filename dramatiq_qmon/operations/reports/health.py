@@ -10,7 +10,7 @@ from ...settings import Settings
 from ...storage import ReportRepository, Repository, Total
 from ...text import counted, format_size
 from ..ages import Snapshot
-from .doctor import Finding, examine_broker
+from .doctor import Finding, examine_broker, examine_database
 from .periods import window_of
 from .stats import Scope, compute_stats
 
@@ -30,15 +30,9 @@ class Health:
 
 
 def check_health(repository: Repository, settings: Settings, snapshot: Snapshot) -> Health:
-    problem = snapshot.sources["database"]
-    checks = [
-        Finding("database", "problem", problem, "Check the address and the server. Jobs go on meanwhile.")
-        if problem
-        else Finding("database", "ok", "it answers"),
-        examine_broker(snapshot),
-    ]
+    checks = [examine_database(repository, snapshot), examine_broker(snapshot)]
     ages = list(_ages(snapshot))
-    if problem:
+    if snapshot.sources["database"]:
         checks += ages
     else:
         rows = snapshot.totals.get((totals.ROWS, "", "", ""), Total()).value

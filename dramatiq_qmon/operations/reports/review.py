@@ -41,7 +41,7 @@ def review(repository: ReportRepository, settings: Settings) -> list[Advice]:
 
     for beat in HEARTBEATS.read_all(repository).values():
         taken = sorted({pools.pool_of(name).name for name, load in beat.queues.items() if load.consumers})
-        if len(taken) > 1 and beat.seen_at >= now - settings.heartbeat_timeout * SECOND:
+        if len(taken) > 1 and beat.is_alive(now, settings):
             sentence = f"Workers on {beat.host} mix {', '.join(taken)}, so long jobs can block quick ones."
             sentence += " Run each pool with `qmon work`."
             advice.append(Advice("mixed_pools", beat.host, sentence))

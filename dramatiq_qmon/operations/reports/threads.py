@@ -75,14 +75,12 @@ def read_occupancy(repository: ReportRepository, settings: Settings, queue_name:
     for row in rows:
         # A run with no outcome lasted for as long as its process is known to have lived.
         beat = beats.get(row.process_id or 0)
-        is_alive = (
-            beat and row.run_id in beat.run_ids and beat.seen_at > now - settings.heartbeat_timeout * SECOND
-        )
+        is_alive = beat and row.run_id in beat.run_ids and beat.is_alive(now, settings)
         end = row.finished_at or (now if is_alive or row.status == "processing" else row.silent_since)
         if (end := end or row.started_at or 0) >= since:
             _deal(lanes[row.process_id], row, end)
     for process, beat in takers.items():
-        if beat.seen_at > now - settings.heartbeat_timeout * SECOND:
+        if beat.is_alive(now, settings):
             idle = beat.queues[queue_name].threads - len(lanes[process])
             lanes[process] += [Lane(host=beat.host, pid=beat.pid, blocks=[])] * idle
     every = sorted((lane for some in lanes.values() for lane in some), key=lambda lane: (lane.host, lane.pid))

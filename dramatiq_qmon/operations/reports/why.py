@@ -152,11 +152,7 @@ def _present(
     now: int,
 ) -> _Scene:
     beats = _heartbeats_on(repository, queue)
-    live = {
-        process
-        for process, beat in beats.items()
-        if beat.seen_at >= now - settings.heartbeat_timeout * SECOND
-    }
+    live = {process for process, beat in beats.items() if beat.is_alive(now, settings)}
     holding = {row.process_id for row in own if row.is_open and row.run_id}
     dead = [
         f"{beat.host}, pid {beat.pid}"
@@ -187,7 +183,7 @@ def _past(
     occupying = [row for row in runs if row.process_id not in silenced and (row.finished_at or at) >= at]
     later = {row.process_id for row in rows if (row.started_at or 0) > at}
     has_workers = bool(occupying) or any(row.process_id in later for row in runs)
-    dead = [f"{row.host}, pid {row.pid}" for row in silenced.values() if row.queue_name == own[0].queue_name]
+    dead = [f"{row.host}, pid {row.pid}" for row in silenced.values() if row.queue_name == queue.name]
     return _Scene(at, queue.pool, own, since, occupying, None, has_workers, [] if occupying else dead)
 
 

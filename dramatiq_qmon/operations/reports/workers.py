@@ -57,7 +57,7 @@ def list_workers(repository: Repository, settings: Settings) -> list[WorkerProce
             id=name,
             host=beat.host,
             pid=beat.pid,
-            state="alive" if beat.seen_at >= now - settings.heartbeat_timeout * SECOND else "silent",
+            state="alive" if beat.is_alive(now, settings) else "silent",
             started_at=to_datetime(beat.began_at),
             seen_at=to_datetime(beat.seen_at),
             queues=sorted(beat.queues),
