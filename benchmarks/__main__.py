@@ -19,6 +19,8 @@ EVERYTHING = [
     "history",
     "history --database postgres --broker rabbitmq",
     "writers",
+    "writers --backlog --databases postgres mariadb",
+    "crowd",
     "upkeep",
     "memory",
     "incident",

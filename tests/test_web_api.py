@@ -11,9 +11,12 @@ from starlette.testclient import TestClient
 
 from dramatiq_qmon import Admin
 from dramatiq_qmon.durations import SECOND, now
+from dramatiq_qmon.ids import format_id
+from dramatiq_qmon.lifecycle.records import Silenced
 from dramatiq_qmon.operations.actions import Action, log_action
+from dramatiq_qmon.operations.heartbeats import HEARTBEATS, Heartbeat, QueueLoad
 from dramatiq_qmon.operations.storing import store
-from dramatiq_qmon.testing.histories import enqueue
+from dramatiq_qmon.testing.histories import enqueue, start
 from dramatiq_qmon.web import create_app
 
 from .support.history import ago, ran
@@ -34,6 +37,21 @@ def client(repository):
     return TestClient(
         create_app(Admin(repository=repository), token="t"), headers={"Authorization": "Bearer t"}
     )
+
+
+def test_a_job_id_may_end_like_a_route(client, repository):
+    store(repository, [*ran("import", 9), *ran("import/chain", 8)])
+    assert client.get("/api/jobs/import%2Fchain").json()["job_id"] == "import/chain"
+    assert [one["job_id"] for one in client.get("/api/jobs/import/chain").json()] == ["import"]
+
+
+def test_a_past_moment_of_an_unused_queue_is_explained_beside_a_run_that_fell_silent(client, repository):
+    started = start(enqueue("lost", ago(200), queue_name="bulk"), ago(190))
+    store(repository, [started, Silenced("lost", started.run.id, ago(180))])
+    beat = Heartbeat("host", 1, ago(180), ago(180), 0, {"interactive": QueueLoad()}, [])
+    HEARTBEATS.write(repository, beat, format_id(started.run.process_id))
+    answer = client.get("/api/queues/interactive/why?at=100s").json()
+    assert answer["sentences"] == ["Nothing was waiting then."]
 
 
 def test_it_answers_as_the_commands_do(client, qmon):

@@ -82,6 +82,31 @@ def test_from_an_error_group_to_a_bulk_replay_that_runs(cluster, page):
 
 
 @on_redis
+def test_a_stuck_job_is_retried_and_a_dead_workers_job_recovered(cluster, page):
+    cluster.env |= {"QMON_STUCK_GRACE": "100ms", "QMON_HEARTBEAT_TIMEOUT": "4s"}
+    cluster.worker("--queues", "default")
+    doomed = cluster.worker("--queues", "interactive")
+    stuck = cluster.send("block:never", "ok", time_limit=200, max_retries=0)
+    orphan = cluster.send("wait:never", "ok", actor=cluster.app.urgent)
+    cluster.wait_for_chain(orphan, "processing")
+    doomed.kill()
+    page.goto(cluster.web("--broker", cluster.server.url).link)
+
+    page.get_by_role("link", name="Health", exact=True).click()
+    page.get_by_role("button", name="Retry…").click()
+    page.get_by_role("button", name="Retry 1 job").click()
+    expect(page.locator("#summary")).to_have_text("1 replayed")
+    cluster.wait_for_chain(stuck, "timeout", "completed")
+
+    page.get_by_role("link", name="Workers", exact=True).click()
+    page.get_by_role("button", name="Recover its jobs").click()
+    page.get_by_role("button", name="Recover 1 job").click()
+    expect(page.locator("#summary")).to_have_text("1 recovered")
+    cluster.worker("--queues", "interactive")
+    cluster.wait_for_chain(orphan, "timeout", "completed")
+
+
+@on_redis
 def test_filters_selection_refresh_keys_themes_and_phones(cluster, page):
     sent = enqueue("overlap", ago(100))
     slow, again = start(sent, ago(90)), start(sent, ago(60))
