@@ -14,8 +14,6 @@ from .transfer import Transfer
 from .workload import Workload
 
 _HEARTBEAT_SECONDS = 1
-#: So many prefetched jobs are listed only when a heartbeat is due, and not with every batch.
-_MANY_HELD = 100
 
 
 class Pulse:
@@ -36,25 +34,9 @@ class Pulse:
     def ship(self, offset: int) -> bool:
         """Store one batch, and say whether that was all."""
         # Taken before the journal is read: a run that the heartbeat lacks has its outcome in the batch.
-        taken_at, known, last = now(), self._cancellations.latest, self._last
-        is_current = (
-            last is not None
-            and bool(self._workload)
-            and abs(taken_at + offset - last.seen_at) < self.interval * SECOND
-            and known == last.cancellations
-        )
-        held = sum(load.held for load in last.queues.values()) if last else 0
-        # One that was stored with records still behind it is replaced at once, since it proves less.
-        if is_current and held > _MANY_HELD and last and last.shipped_through == last.seen_at:
-            shipped_all = self._transfer.step()
-        else:
-            shipped_all = self._ship_with_heartbeat(taken_at, offset, known, is_current=is_current)
-        if shipped_all:
-            self._shipped_through = taken_at
-        return shipped_all
-
-    def _ship_with_heartbeat(self, taken_at: int, offset: int, known: int, *, is_current: bool) -> bool:
-        working, queues = bool(self._workload), self._workload.measure(offset)
+        taken_at, known = now(), self._cancellations.latest
+        working = bool(self._workload)
+        queues = self._workload.measure(offset)
         run_ids = [active.run.id for active in self._workload.runs.copy()]
         name, last = self._transfer.source.id, self._last
         sent = last
@@ -81,9 +63,15 @@ class Pulse:
             if sent or last:
                 HEARTBEATS.put(changes, sent, name)
 
-        due = working if last is None else not is_current or queues != last.queues
+        if last is None or not working:
+            due = working or last is not None
+        else:
+            is_old = abs(taken_at + offset - last.seen_at) >= self.interval * SECOND
+            due = is_old or queues != last.queues or known != last.cancellations
         shipped_all = self._transfer.step(add_heartbeat, HEARTBEATS.lock(name), even_if_idle=due)
         self._last = sent
+        if shipped_all:
+            self._shipped_through = taken_at
         return shipped_all
 
 
