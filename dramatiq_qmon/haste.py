@@ -12,10 +12,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-#: Switch intervals in seconds. Busy threads lose about a twentieth of their speed at the shorter one.
-WHILE_SHIPPING, WHILE_HOLDING_LOCKS = 0.001, 0.0002
+#: Switch intervals in seconds: unlike any application's, and unchanged when Python reads and sets them again.
+#: Busy threads lose about a twentieth of their speed at the shorter one.
+WHILE_SHIPPING, WHILE_HOLDING_LOCKS = 0.000997, 0.000203
 
 _turn = threading.RLock()
+#: The application's own interval, as it was before we first shortened it.
+_original: float | None = None
 #: The intervals to go back to, the application's own first.
 _earlier: list[float] = []
 _is_crowded = False
@@ -25,6 +28,7 @@ _NAPS, _NAP_SECONDS = 3, 0.0001
 def look_for_busy_threads(nap: Callable[[float], object], *, jobs_are_running: bool) -> None:
     """Each makes a nap about one interval late. A shorter interval has a cost, so it waits for that sign."""
     global _is_crowded
+    _take_back_ours()
     late_at = time.monotonic() + (_NAPS - 1) * sys.getswitchinterval()
     for _ in range(_NAPS if jobs_are_running else 0):
         if time.monotonic() < late_at:
@@ -35,10 +39,12 @@ def look_for_busy_threads(nap: Callable[[float], object], *, jobs_are_running: b
 @contextmanager
 def switching_every(seconds: float) -> Iterator[None]:
     """Only ever shortens the interval. Of two threads that ask at once, the first decides."""
+    global _original
     if not _is_crowded or sys.getswitchinterval() <= seconds or not (turn := _turn).acquire(blocking=False):
         yield
         return
     _earlier.append(usual := sys.getswitchinterval())
+    _original = _original or usual
     try:
         _set_interval(seconds)
         yield
@@ -47,6 +53,14 @@ def switching_every(seconds: float) -> Iterator[None]:
         if math.isclose(sys.getswitchinterval(), seconds):
             _set_interval(usual)
         del _earlier[-1:]
+        turn.release()
+
+
+def _take_back_ours() -> None:
+    """A job that saves the interval and restores it later may have saved one of ours."""
+    if _original and (turn := _turn).acquire(blocking=False):
+        if any(math.isclose(sys.getswitchinterval(), ours) for ours in (WHILE_SHIPPING, WHILE_HOLDING_LOCKS)):
+            _set_interval(_original)
         turn.release()
 
 

@@ -18,6 +18,7 @@ def usual(request, monkeypatch):
     before = sys.getswitchinterval()
     sys.setswitchinterval(request.param)
     monkeypatch.setattr(haste, "_is_crowded", True)
+    monkeypatch.setattr(haste, "_original", None)
     yield sys.getswitchinterval()
     sys.setswitchinterval(before)
 
@@ -58,10 +59,20 @@ def test_a_monitor_shortens_it_only_while_a_job_computes(local, database, usual)
     wait_for(lambda: shipped_with(lambda interval: interval == usual))
 
 
-def test_an_interval_that_the_application_sets_meanwhile_stays(repository):
+@pytest.mark.parametrize("chosen", [0.5, 0.001, 0.0002])
+def test_an_interval_that_the_application_sets_meanwhile_stays(repository, chosen):
+    with haste.switching_every(haste.WHILE_SHIPPING), repository.transaction(["job"]):
+        sys.setswitchinterval(chosen)
+    assert sys.getswitchinterval() == pytest.approx(chosen)
+
+
+def test_a_short_interval_that_a_job_saves_and_restores_later_does_not_stay(local, repository, usual):
     with repository.transaction(["job"]):
-        sys.setswitchinterval(0.5)
-    assert sys.getswitchinterval() == 0.5
+        saved = sys.getswitchinterval()
+    assert saved < usual
+    sys.setswitchinterval(saved)
+    local().noop.send()
+    wait_for(lambda: sys.getswitchinterval() == usual)
 
 
 @pytest.mark.parametrize("database", ["postgres"], indirect=True)

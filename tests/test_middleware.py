@@ -128,6 +128,20 @@ def test_arguments_are_kept_as_the_setting_says(local, mode, kept):
     assert len(app.monitor.repository.read_details([row.id for row in stored])) == kept[1]
 
 
+def test_what_a_later_middleware_injects_is_not_stored_as_an_argument(local):
+    class Injecting(dramatiq.Middleware):
+        def before_process_message(self, broker, message):
+            message.kwargs["session"] = object()
+
+    def save(session):
+        raise ValueError
+
+    app = local()
+    app.broker.add_middleware(Injecting())
+    [row] = app.run(app.actor(save, max_retries=0).send())
+    assert row.arguments == {"args": [], "kwargs": {}}
+
+
 def test_an_unmonitored_job_counts_for_age_and_metrics_and_then_vanishes(local):
     app = local(keep_arguments="always", keep_hidden="1s", silence_timeout="3s")
     repository = app.monitor.repository

@@ -3,15 +3,18 @@
 import functools
 import itertools
 import json
+import runpy
 import traceback
 from dataclasses import dataclass
 from decimal import Decimal
 from urllib.parse import quote
 
+import dramatiq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dramatiq_qmon.recording import arguments
 from dramatiq_qmon.recording.arguments import ARGUMENTS_LIMIT, describe_arguments
 from dramatiq_qmon.recording.secrets import Secrets, secret_name_test
 
@@ -227,6 +230,28 @@ def test_a_traceback_reads_as_pythons_own(local, times):
     # This test's own frame was added after the monitor had seen the rest.
     error = raised.value.with_traceback(raised.value.__traceback__.tb_next)
     assert app.chain(message)[0].traceback == "".join(traceback.format_exception(error))
+
+
+def test_a_traceback_quotes_the_code_that_ran_after_a_reload(local, tmp_path):
+    app, path = local(), tmp_path / "edited.py"
+    for key in "customer", "invoice_number":
+        path.write_text(f"def look_up():\n    return {{}}[{key!r}]\n")
+        look_up = runpy.run_path(str(path))["look_up"]
+        message = dramatiq.actor(look_up, actor_name=key, broker=app.broker).message()
+        with pytest.raises(KeyError):
+            app.monitor.run_inline(message)
+        assert f"return {{}}[{key!r}]" in app.chain(message)[0].traceback
+
+
+def test_rows_of_a_wide_table_far_past_the_cut_are_not_looked_through(monkeypatch):
+    def counting(values, *rest):
+        seen.append(len(json.dumps(values)))
+        return count_plain(values, *rest)
+
+    seen, count_plain = [], arguments.count_plain
+    monkeypatch.setattr(arguments, "count_plain", counting)
+    describe([[1 / 3] * 1536] * 300)
+    assert 0 < sum(seen) < 3 * ARGUMENTS_LIMIT
 
 
 @given(

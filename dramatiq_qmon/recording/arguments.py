@@ -29,7 +29,7 @@ _DEEPEST = 32
 #: How many values past the cut, or inside a masked one, are still searched for secrets.
 _SEARCH_LIMIT = 5000
 #: A list of so many values is looked through a slice at a time.
-_MANY, _SLICE = 16, 256
+_MANY, _SLICE, _SLICE_BYTES = 16, 256, ARGUMENTS_LIMIT // 4
 _MOST_PLAIN = 2 * ARGUMENTS_LIMIT
 #: Types whose `str` is short and holds no other object. Any other `repr` could be huge or hold secrets.
 _PLAIN_TYPES = (UUID, Decimal, date, time, timedelta, PurePath, Enum, float)
@@ -114,24 +114,26 @@ class _Copier:
 
     def _long_list(self, values: Sequence[Any], depth: int) -> list[Any]:
         """Takes slices as they are for as long as they are plain and fit, and the rest one by one."""
-        taken, size = 0, _SLICE
-        while size >= _MANY and self._count_plain(some := values[taken : taken + size], depth):
+        # The first value's width sizes the slices, or rows far past the cut would be looked through.
+        before, copies = self._budget, [self._value(values[0], depth + 1)]
+        size = usual = min(_SLICE, _SLICE_BYTES // (before - self._budget))
+        while size >= _MANY and self._count_plain(some := values[len(copies) : len(copies) + size], depth):
             if (length := len(msgspec.json.encode(some)) - 1) <= self._budget:
-                self._budget, taken = self._budget - length, taken + len(some)
+                self._budget -= length
+                copies += some
             else:
                 size //= 4
-        copies = list(values[:taken])
-        for position in range(taken, len(values)):
+        for position in range(len(copies), len(values)):
             if self._budget <= 0:
-                return [*copies, self._cut_list(values, position, depth)]
+                return [*copies, self._cut_list(values, position, usual, depth)]
             copies.append(self._value(values[position], depth + 1))
         return copies
 
-    def _cut_list(self, values: Sequence[Any], start: int, depth: int) -> str:
+    def _cut_list(self, values: Sequence[Any], start: int, size: int, depth: int) -> str:
         """Plain slices hold no secret, so the search passes over them."""
         passed = 0
-        while self._search_budget > 0 and passed < 4 * _SEARCH_LIMIT:
-            if not (count := self._count_plain(some := values[start : start + _SLICE], depth)):
+        while size >= _MANY and self._search_budget > 0 and passed < 4 * _SEARCH_LIMIT:
+            if not (count := self._count_plain(some := values[start : start + size], depth)):
                 break
             self._search_budget -= len(some)
             start, passed = start + len(some), passed + count

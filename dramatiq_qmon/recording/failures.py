@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 from traceback import StackSummary, TracebackException, format_tb, walk_tb
-from types import FrameType, TracebackType
+from types import CodeType, FrameType, TracebackType
 from typing import Any, NamedTuple
 
 from ..text import CUT_MARK, cut_middle, storable, storable_name
@@ -31,6 +31,8 @@ class _Frame(NamedTuple):
     lineno: int
     name: str
     text: str
+    #: Kept, so that no other code gets its `id`.
+    code: CodeType
 
 
 class _Stack(StackSummary):
@@ -39,7 +41,7 @@ class _Stack(StackSummary):
 
 
 #: Python parses a frame's source to place its carets, and the same frames fail again and again.
-_known_frames: dict[tuple[object, ...], _Frame] = {}
+_known_frames: dict[tuple[int, int, int], _Frame] = {}
 
 
 def describe_failure(exception: BaseException, secrets: Secrets) -> tuple[str, str]:
@@ -76,11 +78,12 @@ def _frames_of(error: BaseException) -> Iterator[Any]:
         entry = entry.tb_next
     for entry in entries:
         code = entry.tb_frame.f_code
-        key = code.co_filename, entry.tb_lineno, code.co_name, entry.tb_lasti
+        key = id(code), entry.tb_lineno, entry.tb_lasti
         if (frame := _known_frames.get(key)) is None:
             if len(_known_frames) >= _MOST_KNOWN_FRAMES:
                 _known_frames.clear()
-            frame = _known_frames[key] = _Frame(*key[:3], "".join(format_tb(entry, limit=1)))
+            text = "".join(format_tb(entry, limit=1))
+            frame = _known_frames[key] = _Frame(code.co_filename, entry.tb_lineno, code.co_name, text, code)
         yield frame
 
 

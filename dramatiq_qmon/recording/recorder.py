@@ -141,7 +141,7 @@ class Recorder:
 
     def _read_arguments(self, active: ActiveRun) -> Secrets:
         arguments, active.secrets = self.actors.arguments(active.message)
-        if not active.delivery.hidden and self._keep_arguments != "never":
+        if active.arguments is None and not active.delivery.hidden and self._keep_arguments != "never":
             active.arguments = arguments
         return active.secrets
 
