@@ -5,6 +5,7 @@ import re
 import time
 from dataclasses import fields
 from datetime import datetime, timedelta
+from importlib.metadata import version
 
 import pytest
 from typer.testing import CliRunner
@@ -126,6 +127,10 @@ def test_reports_create_nothing_and_migrate_does(qmon):
     assert [qmon("age").returncode, qmon("jobs").returncode] == [2, 2]
     assert "up to date" in qmon("migrate").stdout
     assert (qmon("age").stdout[:13], qmon("jobs", "--json").stdout) == ("No queues yet", "[]\n")
+
+
+def test_it_tells_its_version(qmon):
+    assert qmon("--version").stdout == f"{version('dramatiq-qmon')}\n"
 
 
 def test_each_commands_help_has_an_example(qmon):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from functools import partial
 
 import pytest
@@ -47,10 +48,10 @@ def test_on_a_real_broker_it_stays_up_to_explore_and_leaves_other_queues_alone(c
         cluster.server.url,
         env={"PYTHONUNBUFFERED": "1"},
     )
-    config, address = demo.wait_for_log(r"qmon jobs --config (\S+)\s+curl (\S+)").groups()
+    command, address = demo.wait_for_log(r"(.+ jobs --config .+)\s+curl (\S+)").groups()
     check_story(demo.log)
     assert Metrics(fetch(address))("qmon_attempts_total", actor_name="reset_password") >= 24
-    assert len(json.loads(run(BIN / "qmon", "jobs", "--json", "--config", config).stdout)) >= 40
+    assert len(json.loads(run(*shlex.split(command), "--json").stdout)) >= 40
 
     link = re.search(r"Dashboard: (\S+)/\?token=([\w-]+)", demo.log)
     api = partial(fetch, Authorization=f"Bearer {link[2]}")

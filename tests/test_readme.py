@@ -76,14 +76,16 @@ def test_the_readme_gives_three_linked_rows_and_the_age_of_prefetched_jobs(insta
     if not cluster.on_redis:
         tasks = tasks.replace("brokers.redis", "brokers.rabbitmq").replace("RedisBroker", "RabbitmqBroker")
     (cluster.folder / "tasks.py").write_text(tasks + MORE_ACTORS)
+    lines = block("dramatiq tasks").replace("redis://localhost:6379/0", cluster.server.url).splitlines()
+    variable, work, export, send, jobs, age = (line.partition("&")[0] for line in lines)
     cluster.env = {"PATH": f"{installed}/bin:{os.environ['PATH']}", "PYTHONPATH": ""}
+    cluster.env.update([variable.split()[1].split("=", 1)])
 
     def shell(line):
         result = run("sh", "-c", line, env=cluster.env)
         assert (result.returncode, result.stderr) == (0, "")
         return result.stdout.strip()
 
-    work, export, send, jobs, age = (line.partition("&")[0] for line in block("dramatiq tasks").splitlines())
     cluster.start("sh", "-c", f"{work} --processes 1 --threads 2")
     exporter = cluster.start("sh", "-c", f"{export} --listen 127.0.0.1:{free_port()}", kind=Exporter)
     shell(send)

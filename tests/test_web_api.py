@@ -47,11 +47,19 @@ def test_a_job_id_may_end_like_a_route(client, repository):
 
 def test_a_past_moment_of_an_unused_queue_is_explained_beside_a_run_that_fell_silent(client, repository):
     started = start(enqueue("lost", ago(200), queue_name="bulk"), ago(190))
-    store(repository, [started, Silenced("lost", started.run.id, ago(180))])
-    beat = Heartbeat("host", 1, ago(180), ago(180), 0, {"interactive": QueueLoad()}, [])
+    seen_at = repository.now() - 180 * 10**6
+    store(repository, [started, Silenced("lost", started.run.id, seen_at)])
+    beat = Heartbeat("host", 1, seen_at, seen_at, 0, {"interactive": QueueLoad()}, [])
     HEARTBEATS.write(repository, beat, format_id(started.run.process_id))
     answer = client.get("/api/queues/interactive/why?at=100s").json()
     assert answer["sentences"] == ["Nothing was waiting then."]
+
+
+def test_a_wait_too_short_to_explain_is_not_called_nothing(client, repository):
+    store(repository, [sent := enqueue("fresh", ago(100), queue_name="mail")])
+    at = datetime.fromtimestamp(sent.delivery.ready_at / 1e6 + 0.5).isoformat()
+    answer = client.get("/api/queues/mail/why", params={"at": at}).json()
+    assert answer["sentences"] == ["1 waiting, for under a second."]
 
 
 def test_it_answers_as_the_commands_do(client, qmon):

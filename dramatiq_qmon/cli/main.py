@@ -1,7 +1,7 @@
 """The entry point of `qmon`."""
 
 import sys
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -39,6 +39,23 @@ _REPAIRING = replay, cancel, stuck, recover, prune, actions
 for command in *_LOOKING, *_REPAIRING, probe, doctor, demo, config, migrate:
     app.command()(command)
 app.command(context_settings=CONTEXT)(work)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(version("dramatiq-qmon"))
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> NoReturn:

@@ -8,7 +8,7 @@ import os
 import weakref
 from contextlib import suppress
 from resource import getrusage
-from time import monotonic_ns, thread_time_ns, time_ns
+from time import monotonic_ns, thread_time_ns
 from typing import Any
 
 from dramatiq import Broker, Message
@@ -113,7 +113,7 @@ class Recorder:
         self, shipper: Shipper, message: Message[Any], proxy: Any, delivery: Delivery, in_time: bool
     ) -> ActiveRun:
         pulse, profile = shipper.pulse, self.actors.profiles.get(message.actor_name)
-        run = Run(next(shipper.ids), shipper.process_id, pulse.host, pulse.pid, time_ns() // 1000)
+        run = Run(next(shipper.ids), shipper.process_id, pulse.host, pulse.pid, now())
         active = ActiveRun(message, proxy, delivery, run, monotonic_ns())
         if proxy is not None:
             run.redelivered = is_redelivered(proxy)

@@ -1,5 +1,6 @@
 """The monitor in a Django project, with its dashboard under /jobs for staff. From this folder:
 
+pip install django django_dramatiq
 export DJANGO_SETTINGS_MODULE=settings
 python -m django migrate && python -m django createsuperuser
 python -m django rundramatiq &

@@ -5,6 +5,7 @@ import logging
 import os
 import shlex
 import signal
+import sys
 import threading
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -100,8 +101,10 @@ def _keep_running(shop: Shop, output: Console, metrics: str, config: Path) -> No
             output.print(f"Dashboard: {link}", soft_wrap=True)
             open_in_browser(link)
         output.print("In another terminal, try:")
-        for command in "qmon top", "qmon errors", "qmon jobs":
-            output.print(f"  {command} --config {shlex.quote(str(config))}", soft_wrap=True)
+        # In full, since that terminal may lack this environment.
+        qmon = [sys.executable, "-m", "dramatiq_qmon"]
+        for command in "top", "errors", "jobs":
+            output.print(text(f"  {shlex.join([*qmon, command, '--config', str(config)])}"), soft_wrap=True)
         output.print(f"  curl {metrics}")
         while True:
             play(shop, quiet, shared=True)

@@ -65,7 +65,9 @@ def explain(
             "Its age is unknown, since a worker or a source is not reporting. Run `qmon doctor`."
         )
     elif result.age_seconds * SECOND < _NOTICEABLE:
-        result.sentences.append("Nothing was waiting then." if at else "Nothing is waiting.")
+        nothing = "Nothing was waiting then." if at else "Nothing is waiting."
+        briefly = f"{result.waiting} waiting, for under a second."
+        result.sentences.append(briefly if result.waiting else nothing)
     else:
         waited, allowed = format_duration(round(result.age_seconds)), format_duration(queue.pool.threshold)
         result.sentences.append(
