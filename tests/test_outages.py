@@ -170,6 +170,15 @@ def test_a_record_that_the_database_refuses_holds_up_no_other(cluster):
 
 
 @on_server_databases
+def test_a_failed_write_leaves_no_arguments_in_the_servers_log(cluster):
+    cluster.monitor.flush()
+    cluster.sql("ALTER TABLE qmon_closed_rows ADD CONSTRAINT broken CHECK (actor_name = '')")
+    cluster.send("fail:buyer@example.com", max_retries=0)
+    cluster.worker().wait_for_log("refuses a record")
+    assert "buyer@example.com" not in (cluster.database_server.folder / "server.log").read_text()
+
+
+@on_server_databases
 def test_a_user_who_may_not_change_the_schema_is_told_the_fix_and_then_needs_no_more(cluster):
     name = cluster.database.rpartition("/")[2]
     if cluster.database.startswith("postgres"):

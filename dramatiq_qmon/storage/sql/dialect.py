@@ -59,10 +59,11 @@ class Dialect(ABC):
     def is_among(self, column: Any, kind: type) -> Any:
         """A condition with one parameter, which `members` makes."""
 
-    def execute_all(self, db: Any, statements: list[Statement]) -> None:
+    def execute_all(self, db: Any, stages: list[list[Statement]]) -> None:
         """In as few round trips as the server allows, since other writers wait for our locks."""
-        for sql, parameters in statements:
-            db.execute_sql(sql, parameters)
+        for stage in stages:
+            for sql, parameters in stage:
+                db.execute_sql(sql, parameters)
 
     def parameter(self, kind: type) -> Any:
         return SQL("%s")
@@ -110,5 +111,5 @@ class Dialect(ABC):
         return False
 
 
-def as_script(statements: list[Statement]) -> Statement:
-    return "".join(f"{sql};" for sql, _ in statements), [value for _, some in statements for value in some]
+def parameters_of(statements: list[Statement]) -> list[object]:
+    return [value for _, some in statements for value in some]

@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any, ClassVar
 
 import peewee
@@ -16,7 +17,7 @@ from .dialect import (
     NETWORK_TIMEOUT_SECONDS,
     Dialect,
     Statement,
-    as_script,
+    parameters_of,
 )
 
 
@@ -43,11 +44,11 @@ class Mysql(Dialect):
     def begin(self, db: Any) -> None:
         db.begin()
 
-    def execute_all(self, db: Any, statements: list[Statement]) -> None:
-        if statements[1:] and _is_mariadb(db):
-            script, parameters = as_script(statements)
-            statements = [(f"BEGIN NOT ATOMIC {script} END", parameters)]
-        super().execute_all(db, statements)
+    def execute_all(self, db: Any, stages: list[list[Statement]]) -> None:
+        if (statements := list(chain(*stages)))[1:] and _is_mariadb(db):
+            script = "".join(f"{sql};" for sql, _ in statements)
+            stages = [[(f"BEGIN NOT ATOMIC {script} END", parameters_of(statements))]]
+        super().execute_all(db, stages)
 
     @contextmanager
     def migration_lock(self, db: Any) -> Iterator[None]:

@@ -1,6 +1,5 @@
 """PostgreSQL, through psycopg 3."""
 
-import sys
 import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from .dialect import (
     NETWORK_TIMEOUT_SECONDS,
     Dialect,
     Statement,
-    as_script,
+    parameters_of,
 )
 
 
@@ -52,14 +51,12 @@ class Postgres(Dialect):
             "SET LOCAL jit = off"
         )
 
-    def execute_all(self, db: Any, statements: list[Statement]) -> None:
-        # The server binds parameters to one statement only.
-        connection = db.connection()
-        usual, connection.cursor_factory = connection.cursor_factory, sys.modules["psycopg"].ClientCursor
-        try:
-            db.execute_sql(*as_script(statements))
-        finally:
-            connection.cursor_factory = usual
+    def execute_all(self, db: Any, stages: list[list[Statement]]) -> None:
+        # A script cannot bind parameters, so an error would put jobs' arguments into the server's log. And
+        # the server never times out a pipeline whose client has frozen.
+        for stage in filter(None, stages):
+            parts = ", ".join(f"part{n} AS ({sql})" for n, (sql, _) in enumerate(stage))
+            db.execute_sql(f"WITH {parts} SELECT 1", parameters_of(stage))
 
     def parameter(self, kind: type) -> Any:
         return SQL(f"%s::{self._CASTS[kind]}")

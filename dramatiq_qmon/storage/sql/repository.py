@@ -81,8 +81,8 @@ class PeeweeRepository(ReportRepository):
             yield
 
     def write(self, changes: Changes) -> None:
-        statements = list(writes(self._sql, self._dialect, changes))
-        self._connection.run(lambda db: self._dialect.execute_all(db, statements))
+        stages = writes(self._sql, self._dialect, changes)
+        self._connection.run(lambda db: self._dialect.execute_all(db, stages))
 
     def read_rows(self, job_ids: Collection[str]) -> list[Row]:
         if not job_ids:

@@ -36,4 +36,6 @@ def ensure_schema(db: Any, dialect: Dialect, *, migrate: bool) -> None:
     elif any(version.applied for version in versions):
         raise SchemaMismatch("its schema is older than this dramatiq-qmon; run `qmon migrate`")
     else:
-        raise SchemaMismatch("it has no qmon_ tables; start a worker on it, or run `qmon migrate`")
+        raise SchemaMismatch(
+            "it has no qmon_ tables; run `qmon migrate`, or start a worker that may create them"
+        )

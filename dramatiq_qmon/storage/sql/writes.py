@@ -1,6 +1,6 @@
 """Turns a transaction's changes into statements."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from itertools import chain, compress
 
 import msgspec
@@ -28,12 +28,17 @@ _WORTH_SHARING = 20
 _encode = msgspec.json.Encoder().encode
 
 
-def writes(sql: Statements, dialect: Dialect, changes: Changes) -> Iterator[Statement]:
-    def replacing(table: StructTable[S], old_ids: Collection[int], new: Sequence[S]) -> Iterator[Statement]:
+def writes(sql: Statements, dialect: Dialect, changes: Changes) -> list[list[Statement]]:
+    """In stages. The statements of one stage do not depend on each other."""
+    removing: list[Statement] = []
+    adding: list[Statement] = []
+    tidying: list[Statement] = []
+
+    def replace(table: StructTable[S], old_ids: Collection[int], new: Sequence[S]) -> None:
         if old_ids:
-            yield sql.delete[table], [dialect.members(old_ids)]
+            removing.append((sql.delete[table], [dialect.members(old_ids)]))
         if new:
-            yield _insertion(sql, table, new)
+            adding.append(_insertion(sql, table, new))
 
     old: tuple[list[int], list[int]] = [], []
     new: tuple[list[Row], list[Row]] = [], []
@@ -42,18 +47,20 @@ def writes(sql: Statements, dialect: Dialect, changes: Changes) -> Iterator[Stat
     for row in changes.new_rows:
         new[row.is_open].append(row)
     for table, is_open in (OPEN_ROWS, True), (CLOSED_ROWS, False):
-        yield from replacing(table, old[is_open], new[is_open])
+        replace(table, old[is_open], new[is_open])
     details = [StoredDetails(row_id, *astuple(texts)) for row_id, texts in changes.details.items() if texts]
-    yield from replacing(DETAILS, changes.details, details)
+    replace(DETAILS, changes.details, details)
     notes = [StoredNote(key_id(*key), *key, body) for key, body in changes.notes.items() if body is not None]
-    yield from replacing(NOTES, [key_id(*key) for key in changes.notes], notes)
-    yield from replacing(ROLLUPS, changes.old_rollups, changes.new_rollups)
+    replace(NOTES, [key_id(*key) for key in changes.notes], notes)
+    replace(ROLLUPS, changes.old_rollups, changes.new_rollups)
     # Every writer locks these rows: last, to hold them briefly, and in order, to avoid deadlocks.
     if amounts := sorted((key_id(*series), series, amount) for series, amount in changes.amounts.items()):
         totals = [StoredTotal(key, *series, amount, max(amount, 0)) for key, series, amount in amounts]
-        yield sql.add_totals, [_encode(totals).decode()]
+        adding.append((sql.add_totals, [_encode(totals).decode()]))
     if changes.fleeting:
-        yield sql.delete_empty_totals, [dialect.members([key_id(*series) for series in changes.fleeting])]
+        fleeting = dialect.members([key_id(*series) for series in changes.fleeting])
+        tidying.append((sql.delete_empty_totals, [fleeting]))
+    return [removing, adding, tidying]
 
 
 def _insertion(sql: Statements, table: StructTable[S], structs: Sequence[S]) -> Statement:
