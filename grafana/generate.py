@@ -218,7 +218,7 @@ def work() -> list[Any]:
         panel(
             bargauge,
             "Slowest actors",
-            "95th percentile of duration over the time range.",
+            "95th percentile of duration over the time range. Estimated from buckets; `qmon stats` is finer.",
             "s",
             6,
             {"{{actor_name}}": f"sort_desc({slowest})"},
