@@ -304,7 +304,7 @@ class Admin:
         # Opening one is what checks the URL.
         if self.settings.open_inspector() is None:
             raise SettingsError(
-                "this needs the broker: pass --broker URL or --app MODULE, or set QMON_BROKER_URL"
+                "this needs the broker: set QMON_BROKER_URL, or give a command --broker URL or --app MODULE"
             )
         return broker_for_sending(self.settings.broker_url or "", self.settings.redis_namespace)
 

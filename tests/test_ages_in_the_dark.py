@@ -253,6 +253,41 @@ def test_producers_and_workers_on_different_databases_are_reported_on_both(clust
     assert cluster.chain(job)[0].status == "queued"
 
 
+@pytest.mark.parametrize("others_stay", [False, True], ids=["all workers", "one of two"])
+def test_workers_that_move_to_another_database_are_reported_while_they_hold_no_job(cluster, others_stay):
+    def is_reported_after_more_jobs():
+        jobs = [cluster.send("ok") for _ in range(6)]
+        wait_for(lambda: all(map(cluster.runs, jobs)))
+        doctor = cluster.qmon("doctor", "--broker", cluster.server.url)
+        return "for workers that do not write here" in " ".join(doctor.stdout.split())
+
+    first = cluster.worker(threads=1)
+    cluster.wait_for_chain(cluster.send("ok"), "completed")
+    if not others_stay:
+        first.stop()
+    cluster.worker(env={"QMON_DATABASE_URL": "sqlite:///workers.db"})
+    exporter = cluster.inspecting_exporter()
+    wait_for(is_reported_after_more_jobs, timeout=90)
+    wait_until_equal(lambda: exporter.value("qmon_misconfigured", reason="split_database"), 1)
+
+
+def test_two_purges_beside_a_busy_producer_are_not_taken_for_a_split(cluster):
+    def is_noticed(job):
+        cluster.send("ok", actor=cluster.app.urgent)
+        return cluster.monitor.repository.read_rows([job.message_id])[0].missing_since
+
+    first = cluster.worker()
+    cluster.wait_for_chain(cluster.send("ok"), "completed")
+    first.stop()
+    exporter = cluster.inspecting_exporter()
+    for _ in range(2):
+        job = cluster.send("ok")
+        cluster.monitor.flush()
+        cluster.purge()
+        wait_for(lambda job=job: is_noticed(job))
+    assert exporter.value("qmon_misconfigured") == 0
+
+
 @on_redis
 @on_postgres
 def test_one_database_under_two_names_is_not_split(cluster):

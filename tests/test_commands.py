@@ -90,7 +90,7 @@ def test_text_from_jobs_cannot_drive_the_terminal(qmon, local):
         (["cancel", "--yes"], "give job ids or a filter"),
         (["cancel", "--yes", "--actor", ""], "--actor: it is empty"),
         (["cancel", "--yes", "--actor", "a", "--rate", "0"], "--rate"),
-        (["replay", "--dead"], "pass --broker URL"),
+        (["replay", "--dead"], "set QMON_BROKER_URL"),
         (["recover", "--broker", "redis://:hunter2@127.0.0.1:1"], "cannot use redis at"),
         (["replay", "--dead", "--app", "json"], "json sets no broker"),
         (["replay", "--dead", "--app", "tests.support.worker"], "KeyError('TEST_APPLICATION') at"),

@@ -56,6 +56,7 @@ def test_the_fastapi_application(cluster, site):
 def test_the_django_project(cluster, site):
     cluster.env["PYTHONPATH"] = f"{ROOT}/examples/django_site:{cluster.env['PYTHONPATH']}"
     cluster.env |= {"DJANGO_SETTINGS_MODULE": "settings", "DJANGO_SUPERUSER_PASSWORD": "hunter2"}
+    cluster.env["REDIS_URL"] = cluster.env.pop("QMON_BROKER_URL")
     django = sys.executable, "-m", "django"
     for command in (
         ["migrate"],
@@ -72,5 +73,7 @@ def test_the_django_project(cluster, site):
         data={"username": "root", "password": "hunter2", "csrfmiddlewaretoken": site.cookies["csrftoken"]},
     )
     assert job_id in site.get("/jobs/jobs").text
+    assert site.get("/static/admin/css/base.css").status_code == 200
+    assert site.post("/jobs/api/probe", json={}).status_code == 200
     assert site.delete(f"/jobs/api/jobs/{job_id}").json()["counts"] == {"deleted": 1}
     assert cluster.monitor.admin.actions()[0].who == "root"

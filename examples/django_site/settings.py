@@ -11,7 +11,7 @@ import os
 
 DRAMATIQ_BROKER = {
     "BROKER": "dramatiq.brokers.redis.RedisBroker",
-    "OPTIONS": {"url": os.environ.get("QMON_BROKER_URL", "redis://localhost:6379/0")},
+    "OPTIONS": {"url": os.environ.get("REDIS_URL", "redis://localhost:6379/0")},
     "MIDDLEWARE": [
         "dramatiq.middleware.AgeLimit",
         "dramatiq.middleware.TimeLimit",
@@ -22,10 +22,13 @@ DRAMATIQ_BROKER = {
 }
 
 SECRET_KEY = "for this example only"
+DEBUG = True
+STATIC_URL = "static/"
 ALLOWED_HOSTS = ["localhost", "127.0.0.1"]
 DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db"}}
 INSTALLED_APPS = [
     *(f"django.contrib.{name}" for name in ("admin", "auth", "contenttypes", "messages", "sessions")),
+    "django.contrib.staticfiles",
     "django_dramatiq",
     "shop",
 ]

@@ -6,7 +6,7 @@ from functools import partial
 
 from ...brokers.inspector import BrokerSample
 from ...durations import SECOND
-from ...lifecycle.rows import MISSING, READY
+from ...lifecycle.rows import READY
 from ...lifecycle.totals import STARTS
 from ...settings import Settings
 from ...storage import Backlog, Repository
@@ -15,6 +15,7 @@ from .crew import FRESH, Member, Outage
 from .ledger import Ledger
 from .reckoning import reckon
 from .snapshot import QueueState
+from .strays import loses_jobs_to_strays
 from .watch import Clients, Look, QueueWatch
 
 #: Takes a queue, message ids, and whether to look in the delay queue.
@@ -98,17 +99,15 @@ class Judge:
 
     def split_database(self) -> str | None:
         """What to change, if producers and workers write to different databases."""
-        ledger, advice = self._ledger, "give every process the same QMON_DATABASE_URL"
+        ledger, advice = self._ledger, "give every process QueueMonitor and the same QMON_DATABASE_URL"
         if ledger.strangers:
             hosts = ", ".join(sorted({stranger.host for stranger in ledger.strangers}))
             return f"workers on {hosts} run jobs whose producer writes to another database; {advice}"
-        if ledger.heartbeats or any(series[0] == STARTS for series in ledger.totals):
-            return None
+        was_ever_worked = bool(ledger.heartbeats) or any(series[0] == STARTS for series in ledger.totals)
+        witnesses = {load.witness for beat in ledger.heartbeats.values() for load in beat.queues.values()}
         for case in (cases[True] for cases in self._cases.values() if True in cases):
-            if case.evidence and case.backlogs.get(MISSING):
-                polled = case.evidence.clients.any_active_since(ledger.now - FRESH)
-                if polled or case.has_unreported_consumers:
-                    return f"jobs leave {case.queue_name}, but no worker has ever written here; {advice}"
+            if loses_jobs_to_strays(case, witnesses, was_ever_worked=was_ever_worked):
+                return f"jobs leave {case.queue_name} for workers that do not write here; {advice}"
         return None
 
     def _case(self, queue_name: str, is_own: bool) -> Case:

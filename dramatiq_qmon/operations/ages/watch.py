@@ -135,5 +135,5 @@ class Clients:
     def active_at(self, client_id: str | None) -> int:
         return self._seen.get(client_id or "", (0, 0))[1]
 
-    def any_active_since(self, time: int) -> bool:
-        return any(active_at >= time for _, active_at in self._seen.values())
+    def active_since(self, time: int) -> set[str]:
+        return {client_id for client_id, (_, active_at) in self._seen.items() if active_at >= time}

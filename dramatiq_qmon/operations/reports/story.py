@@ -64,7 +64,7 @@ def remarks(attempt: Attempt) -> list[str]:
     worker, said = f"{attempt.host}, pid {attempt.pid}", []
     if attempt.status == "cancelled":
         said.append(
-            "Inferred: its message left the broker without running, as in a purge."
+            "Inferred: its message left the broker with no recorded run, as in a purge."
             if attempt.inferred
             else "Cancelled on request, before it started."
         )

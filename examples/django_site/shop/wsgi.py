@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from typing import Any
 from wsgiref.util import shift_path_info
 
+from django.conf import settings
 from django.contrib.auth import get_user
 from django.contrib.sessions.middleware import SessionMiddleware
 from django.core.handlers.wsgi import WSGIRequest
 from django.core.wsgi import get_wsgi_application
 from django.db import close_old_connections
 
+from dramatiq_qmon import Admin
 from dramatiq_qmon.web import Visitor, create_wsgi_app
 
 
@@ -23,7 +25,7 @@ def authorize(environ: dict[str, Any]) -> Visitor | None:
 
 
 site = get_wsgi_application()
-dashboard = create_wsgi_app(authorize=authorize)
+dashboard = create_wsgi_app(Admin(broker_url=settings.DRAMATIQ_BROKER["OPTIONS"]["url"]), authorize=authorize)
 
 
 def application(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
