@@ -257,11 +257,15 @@ def in_own_mounts():
 @on_every_database
 @pytest.mark.parametrize("options", ["size=64k", "ro"], ids=["full", "read-only"])
 def test_with_no_usable_folder_records_ship_from_memory(cluster, in_own_mounts, options):
-    script = cluster.script(
-        "for _ in range(9000): app.monitor.run_inline(app.noop.message())", journal_dir="mounted"
-    )
-    process = cluster.start(*in_own_mounts(options, script))
-    assert process.popen.wait(60) == 0
+    # An exit waits only a few seconds, so it is left one job and not the whole backlog.
+    script = """
+        for _ in range(8999):
+            app.monitor.run_inline(app.noop.message())
+        app.monitor.flush(60)
+        app.monitor.run_inline(app.noop.message())
+    """
+    process = cluster.start(*in_own_mounts(options, cluster.script(script, journal_dir="mounted")))
+    assert process.popen.wait(120) == 0
     assert (process.log.count("Records wait in memory"), process.log.count("\n")) == (1, 1)
     assert (cluster.total("attempts"), cluster.total("dropped")) == (9000, 0)
 

@@ -209,6 +209,7 @@ class Shipper:
         self.journal.log_changes()
         dropped = self.journal.dropped - self._logged_drops
         if dropped and (self._stopping or time.monotonic() >= self._log_drops_at):
-            logger.error("%d records were dropped, since the journal is full.", dropped)
+            # Before the log, during which the thread that stops us may come here too.
             self._logged_drops += dropped
             self._log_drops_at = time.monotonic() + _DROP_LOG_SECONDS
+            logger.error("%d records were dropped, since the journal is full.", dropped)
