@@ -54,7 +54,8 @@ class Postgres(Dialect):
     def execute_all(self, db: Any, stages: list[list[Statement]]) -> None:
         # A script cannot bind parameters, so an error would put jobs' arguments into the server's log. And
         # the server never times out a pipeline whose client has frozen.
-        for stage in filter(None, stages):
+        # It runs the parts from last to first. No result depends on that, only how long totals stay locked.
+        for stage in (one[::-1] for one in stages if one):
             parts = ", ".join(f"part{n} AS ({sql})" for n, (sql, _) in enumerate(stage))
             db.execute_sql(f"WITH {parts} SELECT 1", parameters_of(stage))
 
