@@ -265,7 +265,7 @@ def test_with_no_usable_folder_records_ship_from_memory(cluster, in_own_mounts, 
         app.monitor.run_inline(app.noop.message())
     """
     process = cluster.start(*in_own_mounts(options, cluster.script(script, journal_dir="mounted")))
-    assert process.popen.wait(120) == 0
+    assert process.popen.wait(60) == 0
     assert (process.log.count("Records wait in memory"), process.log.count("\n")) == (1, 1)
     assert (cluster.total("attempts"), cluster.total("dropped")) == (9000, 0)
 
