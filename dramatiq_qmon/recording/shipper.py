@@ -115,8 +115,8 @@ class Shipper:
         self._wait_until(lambda: self._stopped, deadline)
         if not self._left_nothing:
             self.journal.abandon(self._transfer.cursor.position)
-            self._log_journal_trouble()
             self._say_records_wait()
+        self._log_journal_trouble(is_last_chance=True)
 
     def _say_records_wait(self) -> None:
         if self._exit_deadline is None:
@@ -205,10 +205,10 @@ class Shipper:
             )
         self._problem = str(error)
 
-    def _log_journal_trouble(self) -> None:
+    def _log_journal_trouble(self, *, is_last_chance: bool = False) -> None:
         self.journal.log_changes()
         dropped = self.journal.dropped - self._logged_drops
-        if dropped and (self._stopping or time.monotonic() >= self._log_drops_at):
+        if dropped and (is_last_chance or time.monotonic() >= self._log_drops_at):
             # Before the log, during which the thread that stops us may come here too.
             self._logged_drops += dropped
             self._log_drops_at = time.monotonic() + _DROP_LOG_SECONDS
