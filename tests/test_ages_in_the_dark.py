@@ -253,6 +253,27 @@ def test_producers_and_workers_on_different_databases_are_reported_on_both(clust
     assert cluster.chain(job)[0].status == "queued"
 
 
+def test_a_split_is_noticed_before_anything_closes_however_short_the_vanish_timeout(cluster):
+    cluster.worker(env={"QMON_DATABASE_URL": "sqlite:///workers.db"})
+    exporter = cluster.inspecting_exporter(env=CLOSES_SOON | {"QMON_VANISH_TIMEOUT": "100ms"})
+    job = cluster.send("ok")
+    wait_until_equal(lambda: exporter.value("qmon_misconfigured", reason="split_database"), 1)
+    assert set(ages_during(exporter, 5)) == {0}
+    assert cluster.chain(job)[0].status == "queued"
+
+
+def test_after_a_split_rows_close_only_when_a_whole_vanish_timeout_has_shown_none(cluster):
+    stray = cluster.worker(env={"QMON_DATABASE_URL": "sqlite:///workers.db"})
+    exporter = cluster.inspecting_exporter(env=CLOSES_SOON | {"QMON_VANISH_TIMEOUT": "8s"})
+    job = cluster.send("ok")
+    wait_until_equal(lambda: exporter.value("qmon_misconfigured", reason="split_database"), 1)
+    assert set(ages_during(exporter, 8)) == {0}
+    stopped_at = time.time()
+    stray.stop()
+    cluster.wait_for_chain(job, "cancelled")
+    assert time.time() > stopped_at + 8
+
+
 @pytest.mark.parametrize("others_stay", [False, True], ids=["all workers", "one of two"])
 def test_workers_that_move_to_another_database_are_reported_while_they_hold_no_job(cluster, others_stay):
     def is_reported_after_more_jobs():

@@ -18,7 +18,7 @@ from .pruning import Pruner
 from .rollups import merge_rollups, prune_rollups
 from .silence import infer_from_silence
 from .skew import forget_skews
-from .vanishing import INSPECTION, Marker, close_vanished
+from .vanishing import Marker, close_vanished, read_inspection
 
 #: Rounds in one silence timeout: every 2 s by default.
 _ROUNDS_PER_TIMEOUT = 30
@@ -64,8 +64,7 @@ class Housekeeper:
             infer_from_silence(repository, silent_before, now - round(settings.vanish_timeout * SECOND))
             forget_strangers(repository, now)
             forget_skews(repository, now)
-            inspection = INSPECTION.read(repository)
-            if inspection is None or inspection.at < silent_before:
+            if read_inspection(repository, now, settings.silence_timeout) is None:
                 self._observer.observe()
                 self._marker.mark(self._observer.findings, now, self._share)
             self._repeat(lambda: close_vanished(repository, settings, now))

@@ -10,8 +10,9 @@ from ..durations import SECOND
 from ..lifecycle.records import Sought
 from ..lifecycle.rows import MISSING
 from ..settings import Settings
-from ..storage import Queued, Repository, Row
+from ..storage import Changes, Queued, Repository, Row
 from .ages.case import Findings, Gone
+from .ages.snapshot import Snapshot
 from .declarations import declare_alias
 from .heartbeats import HEARTBEATS
 from .notes import Notes
@@ -19,18 +20,37 @@ from .origins import read_strangers
 from .storing import store
 
 _BATCH = 2000
+#: A slow exporter's rounds can be this far apart, so a shorter timeout must not take it for gone.
+_LONGEST_ROUND_SECONDS = 15
 
 
 class Inspection(Struct):
     """An exporter's last round. While there is one, workers leave the search for missing jobs to it."""
 
     at: int
-    misconfigured: bool
     #: Queues that hold messages without rows, which may be those of their missing rows.
     unexplained: list[str]
+    #: Since when no exporter has found a misconfiguration. None during one.
+    sound_since: int | None = None
 
 
-INSPECTION = Notes("inspection", Inspection)
+_INSPECTION = Notes("inspection", Inspection)
+
+
+def note_inspection(repository: Repository, snapshot: Snapshot, now: int) -> None:
+    unexplained = [queue.name for queue in snapshot.queues if queue.untracked != 0]
+    with repository.transaction([_INSPECTION.lock()]):
+        last, changes = _INSPECTION.read(repository), Changes()
+        sound_since = None if snapshot.misconfigured else (last and last.sound_since) or now
+        _INSPECTION.put(changes, Inspection(now, unexplained, sound_since))
+        repository.write(changes)
+
+
+def read_inspection(repository: Repository, now: int, seconds: float) -> Inspection | None:
+    """None if no exporter has reported for so long."""
+    inspection = _INSPECTION.read(repository)
+    since = now - max(seconds, _LONGEST_ROUND_SECONDS) * SECOND
+    return inspection if inspection and inspection.at > since else None
 
 
 class Marker:
@@ -76,14 +96,14 @@ class Marker:
 
 def close_vanished(repository: Repository, settings: Settings, now: int) -> int:
     """Close one batch of each queue's long-missing rows. Returns how many."""
-    inspection = INSPECTION.read(repository)
-    timeout = round(settings.vanish_timeout * SECOND)
-    if read_strangers(repository, now) or (
-        inspection and inspection.misconfigured and inspection.at > now - timeout
-    ):
+    inspection = read_inspection(repository, now, settings.vanish_timeout)
+    # Strays show only once their rows are marked, and not while they restart. So an exporter must have
+    # looked at the marks, and have found nothing wrong for the whole timeout.
+    before = (inspection.at if inspection else now) - round(settings.vanish_timeout * SECOND)
+    if read_strangers(repository, now) or (inspection and (inspection.sound_since or now) > before):
         return 0
     live = (beat for beat in HEARTBEATS.read_all(repository).values() if beat.is_alive(now, settings))
-    before = min([now - timeout, *(beat.shipped_through for beat in live)])
+    before = min([before, *(beat.shipped_through for beat in live)])
 
     def close(rows: Iterable[Row]) -> int:
         expired = [row for row in rows if row.missing_since is not None and row.missing_since < before]
@@ -97,7 +117,7 @@ def close_vanished(repository: Repository, settings: Settings, now: int) -> int:
             )
         return len(expired)
 
-    unexplained = inspection.unexplained if inspection and inspection.at > now - timeout else []
+    unexplained = inspection.unexplained if inspection else []
     lanes = [
         lane
         for lane in repository.read_backlogs(now)

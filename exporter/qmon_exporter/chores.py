@@ -4,10 +4,9 @@ import logging
 import time
 from typing import NoReturn
 
-from dramatiq_qmon.operations.ages.case import Findings
 from dramatiq_qmon.operations.clock import Clock
 from dramatiq_qmon.operations.housekeeping import Housekeeper
-from dramatiq_qmon.operations.vanishing import INSPECTION, Inspection, Marker
+from dramatiq_qmon.operations.vanishing import Marker, note_inspection
 from dramatiq_qmon.recording.adoption import Adopter
 from dramatiq_qmon.recording.journal.folder import folder_for
 from dramatiq_qmon.settings import Settings
@@ -30,8 +29,7 @@ class Chores:
         self._adopter = Adopter(folder_for(settings, self._repository), self._repository, self._clock)
         self._housekeeper = Housekeeper(self._repository, settings)
         self._marker = Marker(self._repository)
-        self._marked: Findings | None = None
-        self._mark_at = 0.0
+        self._mark_at = self._marked_at = 0.0
         self._failing = False
 
     def run(self) -> NoReturn:
@@ -49,14 +47,15 @@ class Chores:
                 time.sleep(1)
 
     def _mark_if_due(self) -> None:
-        if time.monotonic() < self._mark_at or self._reader.latest is None:
+        look = self._reader.latest
+        # A look that began before the last marks were stored cannot vouch for them.
+        if time.monotonic() < self._mark_at or look is None or look.began_at < self._marked_at:
             return
-        snapshot, findings = self._reader.latest
         now = self._clock.now()
-        unexplained = [queue.name for queue in snapshot.queues if queue.untracked != 0]
-        INSPECTION.write(self._repository, Inspection(now, bool(snapshot.misconfigured), unexplained))
+        note_inspection(self._repository, look.snapshot, now)
         self._reader.written_at, self._failing = time.monotonic(), False
         self._mark_at = time.monotonic() + _MARK_SECONDS
-        if findings is not self._marked:
-            self._marked = findings
-            self._marker.mark(findings, now, _MARK_SECONDS * 0.75)
+        try:
+            self._marker.mark(look.findings, now, _MARK_SECONDS * 0.75)
+        finally:
+            self._marked_at = time.monotonic()

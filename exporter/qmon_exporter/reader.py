@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from dramatiq_qmon.operations.ages import Observer, Snapshot
 from dramatiq_qmon.operations.ages.case import Findings
@@ -18,10 +18,17 @@ _LOOK_SECONDS = 1
 logger = logging.getLogger("qmon_exporter")
 
 
+class Reading(NamedTuple):
+    #: On the monotonic clock.
+    began_at: float
+    snapshot: Snapshot
+    #: What it concluded about rows.
+    findings: Findings
+
+
 class Reader:
     def __init__(self, settings: Settings) -> None:
-        #: The last snapshot, and what it concluded about rows.
-        self.latest: tuple[Snapshot, Findings] | None = None
+        self.latest: Reading | None = None
         #: When a write last succeeded, on the monotonic clock. A user that may only read never sets it.
         self.written_at: float | None = None
         self._write_timeout = 1.5 * max(settings.heartbeat_timeout, 10)
@@ -29,7 +36,7 @@ class Reader:
             settings.open_repository(), settings, settings.open_inspector(), seconds=DEADLINE_SECONDS
         )
         self._lock = threading.Lock()
-        self._began_at = self._ended_at = 0.0
+        self._ended_at = 0.0
         self._problems: dict[str, str | None] = {}
 
     def read(self) -> Snapshot:
@@ -38,16 +45,17 @@ class Reader:
         with self._lock:
             # One that began before this scrape serves it only if there is no time for another.
             if self.latest is None or (
-                self._began_at < asked_at and self._ended_at < asked_at + _SPARE_SECONDS
+                self.latest.began_at < asked_at and self._ended_at < asked_at + _SPARE_SECONDS
             ):
-                self._began_at = time.monotonic()
+                began_at = time.monotonic()
                 stalled = self.written_at is not None and asked_at - self.written_at > self._write_timeout
                 snapshot = self._observer.observe(
                     "it takes no writes, so its rows are stale" if stalled else None
                 )
-                self.latest, self._ended_at = (snapshot, self._observer.findings), time.monotonic()
+                self.latest = Reading(began_at, snapshot, self._observer.findings)
+                self._ended_at = time.monotonic()
                 self._log_changes(snapshot)
-            return self.latest[0]
+            return self.latest.snapshot
 
     def keep_looking(self) -> NoReturn:
         while True:
