@@ -1,3 +1,4 @@
+import logging
 import os
 from contextlib import ExitStack, closing
 
@@ -15,6 +16,8 @@ from .support.processes import BIN, run
 pytest.register_assert_rewrite("dramatiq_qmon.testing.contract")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# It logs every refused connection to a starting server, which buries a failing test's report.
+logging.getLogger("pika").setLevel(logging.CRITICAL)
 
 
 def pytest_collection_modifyitems(items):
