@@ -116,6 +116,15 @@ def test_why_names_a_missing_worker_and_then_a_dead_one(cluster):
     assert f"pid {worker.pid}" in why(cluster, "default")[1]
 
 
+@on_rabbitmq
+def test_why_does_not_give_a_lower_bound_as_the_age(cluster):
+    cluster.monitor.flush()
+    cluster.send("ok", actor=cluster.producer(position=None).scripted)
+    report = json.loads(cluster.qmon("why", "default", "--json", "--broker", cluster.server.url).stdout)
+    assert report["age_exact"] is False
+    assert re.match(r"1 waiting, the oldest for at least \d+ s;", report["sentences"][0])
+
+
 @on_redis
 def test_why_names_arrivals_above_capacity(cluster):
     start_worker(cluster, threads=1)

@@ -25,6 +25,8 @@ class Explanation:
     queue_name: str
     waiting: int
     age_seconds: float | None
+    #: False when the true age may be higher.
+    age_exact: bool = True
     #: `long_jobs`, `capacity`, `no_workers`, `dead_worker`, or None if nothing is found or wrong.
     cause: str | None = None
     sentences: list[str] = field(default_factory=list)
@@ -53,7 +55,7 @@ def explain(
     rows, complete_since, read_until = _rows_around(repository, at or now, is_past=at is not None)
     own = [row for row in rows if row.queue_name == queue.name]
     if at is None:
-        result = Explanation(queue.name, queue.waiting or 0, queue.age)
+        result = Explanation(queue.name, queue.waiting or 0, queue.age, queue.age_exact)
         scene = _present(repository, settings, queue, rows, own, complete_since, now)
     else:
         ready = [row.ready_at or at for row in own if _was_waiting(row, at)]
@@ -66,10 +68,11 @@ def explain(
         )
     elif result.age_seconds * SECOND < _NOTICEABLE:
         nothing = "Nothing was waiting then." if at else "Nothing is waiting."
-        briefly = f"{result.waiting} waiting, for under a second."
-        result.sentences.append(briefly if result.waiting else nothing)
+        briefly = "for under a second" if result.age_exact else "for an unknown time"
+        result.sentences.append(f"{result.waiting} waiting, {briefly}." if result.waiting else nothing)
     else:
         waited, allowed = format_duration(round(result.age_seconds)), format_duration(queue.pool.threshold)
+        waited = waited if result.age_exact else f"at least {waited}"
         result.sentences.append(
             f"{result.waiting} waiting, the oldest for {waited}; {queue.pool.name} allows {allowed}."
         )
