@@ -1,7 +1,7 @@
 """How late records are stored when every thread of many workers is busy with Python code.
 
 Such a process waits for its interpreter lock after each call to the database, while others wait for its
-locks. The jobs keep that lock and sleep, so a small machine behaves like one with a core for each worker.
+locks. The jobs keep that lock and sleep, so they need no core each. Their threads' waking still fills two.
 """
 
 import argparse
