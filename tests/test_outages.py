@@ -305,6 +305,24 @@ def test_past_the_folders_cap_and_the_memorys_every_dropped_record_is_counted(cl
     assert 1 <= process.log.count("records were dropped") <= 2
 
 
+@on_postgres
+def test_a_stopping_worker_logs_the_drops_since_its_last_report(cluster):
+    def run_large_jobs(count):
+        for _ in range(count):
+            cluster.app.noop.send("x" * 50_000)
+        cluster.wait_for_runs(cluster.send("ok"), 1)
+
+    link = cluster.proxy(cluster.database)
+    link.cut()
+    env = {"QMON_DATABASE_URL": link.url, "QMON_JOURNAL_SIZE": "2MB", "QMON_KEEP_ARGUMENTS": "always"}
+    worker = cluster.worker(threads=1, env=env)
+    run_large_jobs(400)
+    worker.wait_for_log("records were dropped")
+    run_large_jobs(5)
+    worker.stop()
+    assert worker.log.count("records were dropped") >= 2
+
+
 def test_a_shared_folder_gets_a_private_one_and_another_users_is_refused(cluster, caplog, tmp_path):
     shared = tmp_path / "shared"
     shared.mkdir()

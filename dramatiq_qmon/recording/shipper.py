@@ -104,6 +104,7 @@ class Shipper:
             # Said now, since Dramatiq closes a worker's log before the process ends.
             self._say_records_wait()
             self._exit_deadline = deadline
+        self._log_journal_trouble(is_last_chance=True)
 
     def stop(self) -> None:
         if self._stopping:
