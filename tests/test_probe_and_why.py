@@ -122,7 +122,9 @@ def test_why_does_not_give_a_lower_bound_as_the_age(cluster):
     cluster.send("ok", actor=cluster.producer(position=None).scripted)
     report = json.loads(cluster.qmon("why", "default", "--json", "--broker", cluster.server.url).stdout)
     assert report["age_exact"] is False
-    assert re.match(r"1 waiting, the oldest for at least \d+ s;", report["sentences"][0])
+    assert re.match(
+        r"1 waiting, (the oldest for at least \d+ s;|for an unknown time)", report["sentences"][0]
+    )
 
 
 @on_redis

@@ -59,7 +59,8 @@ def explain(
         scene = _present(repository, settings, queue, rows, own, complete_since, now)
     else:
         ready = [row.ready_at or at for row in own if _was_waiting(row, at)]
-        result = Explanation(queue.name, len(ready), (at - min(ready, default=at)) / SECOND)
+        age = (at - min(ready, default=at)) / SECOND
+        result = Explanation(queue.name, len(ready), age, age_exact=read_until is None)
         scene = _past(repository, queue, rows, own, complete_since, at)
 
     if result.age_seconds is None:
