@@ -10,6 +10,8 @@ from contextlib import closing
 import dramatiq
 import pytest
 
+from dramatiq_qmon.operations.vanishing import read_inspection
+
 from .support.ages import AGE, QUICK, ages_during, scrape_at_age, send_timed, states, wait_for_age_since
 from .support.marks import on_postgres, on_redis
 from .support.waiting import wait_for, wait_until_equal
@@ -267,11 +269,13 @@ def test_after_a_split_rows_close_only_when_a_whole_vanish_timeout_has_shown_non
     exporter = cluster.inspecting_exporter(env=CLOSES_SOON | {"QMON_VANISH_TIMEOUT": "8s"})
     job = cluster.send("ok")
     wait_until_equal(lambda: exporter.value("qmon_misconfigured", reason="split_database"), 1)
-    assert set(ages_during(exporter, 8)) == {0}
-    stopped_at = time.time()
+    seen_at = time.time()
+    wait_for(
+        lambda: (found := read_inspection(cluster.repository, 0, 0)) and found.sound_since > seen_at * 1e6
+    )
     stray.stop()
     cluster.wait_for_chain(job, "cancelled")
-    assert time.time() > stopped_at + 8
+    assert time.time() > read_inspection(cluster.repository, 0, 0).sound_since / 1e6 + 8
 
 
 @pytest.mark.parametrize("others_stay", [False, True], ids=["all workers", "one of two"])

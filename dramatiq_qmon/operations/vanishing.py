@@ -21,35 +21,41 @@ from .storing import store
 
 _BATCH = 2000
 #: A slow exporter's rounds can be this far apart, so a shorter timeout must not take it for gone.
-_LONGEST_ROUND_SECONDS = 15
+_LONGEST_ROUND = 15 * SECOND
 
 
 class Inspection(Struct):
     """An exporter's last round. While there is one, workers leave the search for missing jobs to it."""
 
     at: int
+    misconfigured: bool
     #: Queues that hold messages without rows, which may be those of their missing rows.
     unexplained: list[str]
-    #: Since when no exporter has found a misconfiguration. None during one.
-    sound_since: int | None = None
+    #: When the last misconfiguration ended, put later by the time since then in which nobody could tell.
+    sound_since: int = 0
 
 
 _INSPECTION = Notes("inspection", Inspection)
 
 
-def note_inspection(repository: Repository, snapshot: Snapshot, now: int) -> None:
+def note_inspection(repository: Repository, snapshot: Snapshot, earlier: Snapshot | None, now: int) -> None:
+    """`earlier` is the same exporter's last, since a starting worker looks like a stray for one round."""
     unexplained = [queue.name for queue in snapshot.queues if queue.untracked != 0]
     with repository.transaction([_INSPECTION.lock()]):
         last, changes = _INSPECTION.read(repository), Changes()
-        sound_since = None if snapshot.misconfigured else (last and last.sound_since) or now
-        _INSPECTION.put(changes, Inspection(now, unexplained, sound_since))
+        sound_since, elapsed = (last.sound_since, max(0, now - last.at)) if last else (0, 0)
+        if snapshot.misconfigured and earlier and earlier.misconfigured:
+            sound_since = now
+        elif snapshot.misconfigured or any(snapshot.sources.values()) or elapsed > _LONGEST_ROUND:
+            sound_since += elapsed
+        _INSPECTION.put(changes, Inspection(now, bool(snapshot.misconfigured), unexplained, sound_since))
         repository.write(changes)
 
 
 def read_inspection(repository: Repository, now: int, seconds: float) -> Inspection | None:
     """None if no exporter has reported for so long."""
     inspection = _INSPECTION.read(repository)
-    since = now - max(seconds, _LONGEST_ROUND_SECONDS) * SECOND
+    since = now - max(seconds * SECOND, _LONGEST_ROUND)
     return inspection if inspection and inspection.at > since else None
 
 
@@ -100,7 +106,8 @@ def close_vanished(repository: Repository, settings: Settings, now: int) -> int:
     # Strays show only once their rows are marked, and not while they restart. So an exporter must have
     # looked at the marks, and have found nothing wrong for the whole timeout.
     before = (inspection.at if inspection else now) - round(settings.vanish_timeout * SECOND)
-    if read_strangers(repository, now) or (inspection and (inspection.sound_since or now) > before):
+    in_doubt = inspection and (inspection.misconfigured or inspection.sound_since > before)
+    if in_doubt or read_strangers(repository, now):
         return 0
     live = (beat for beat in HEARTBEATS.read_all(repository).values() if beat.is_alive(now, settings))
     before = min([before, *(beat.shipped_through for beat in live)])

@@ -4,6 +4,7 @@ import logging
 import time
 from typing import NoReturn
 
+from dramatiq_qmon.operations.ages import Snapshot
 from dramatiq_qmon.operations.clock import Clock
 from dramatiq_qmon.operations.housekeeping import Housekeeper
 from dramatiq_qmon.operations.vanishing import Marker, note_inspection
@@ -29,6 +30,7 @@ class Chores:
         self._adopter = Adopter(folder_for(settings, self._repository), self._repository, self._clock)
         self._housekeeper = Housekeeper(self._repository, settings)
         self._marker = Marker(self._repository)
+        self._inspected: Snapshot | None = None
         self._mark_at = self._marked_at = 0.0
         self._failing = False
 
@@ -51,11 +53,14 @@ class Chores:
         # A look that began before the last marks were stored cannot vouch for them.
         if time.monotonic() < self._mark_at or look is None or look.began_at < self._marked_at:
             return
-        now = self._clock.now()
-        note_inspection(self._repository, look.snapshot, now)
+        # The database's own time, since a host's clock that jumps ahead would close rows early.
+        now = self._repository.now()
+        note_inspection(self._repository, look.snapshot, self._inspected, now)
+        self._inspected = look.snapshot
         self._reader.written_at, self._failing = time.monotonic(), False
         self._mark_at = time.monotonic() + _MARK_SECONDS
         try:
             self._marker.mark(look.findings, now, _MARK_SECONDS * 0.75)
         finally:
             self._marked_at = time.monotonic()
+        self._reader.written_at = self._marked_at
