@@ -9,7 +9,9 @@ import pytest
 from dramatiq.middleware import Retries, SkipMessage, TimeLimitExceeded
 
 from dramatiq_qmon import FlushTimeout, QueueMonitor
+from dramatiq_qmon.durations import now
 from dramatiq_qmon.operations.ages import Observer
+from dramatiq_qmon.recording import recorder
 from dramatiq_qmon.testing import InMemoryRepository
 
 from .support.marks import at_either_end, on_every_database, on_rabbitmq
@@ -140,6 +142,24 @@ def test_what_a_later_middleware_injects_is_not_stored_as_an_argument(local):
     app.broker.add_middleware(Injecting())
     [row] = app.run(app.actor(save, max_retries=0).send())
     assert row.arguments == {"args": [], "kwargs": {}}
+
+
+@pytest.mark.parametrize("pauses_first", [True, False], ids=["before reading it", "after reading it"])
+def test_a_thread_that_is_paused_at_the_clock_records_true_times(local, monkeypatch, pauses_first):
+    def paused_once():
+        monkeypatch.setattr(recorder, "now", now)
+        before = now()
+        time.sleep(0.5)
+        return now() if pauses_first else before
+
+    app = local()
+    message = app.actor(lambda: time.time(), actor_name="clock").message()
+    app.monitor.flush()
+    monkeypatch.setattr(recorder, "now", paused_once)
+    ran_at, returned_at = app.monitor.run_inline(message), time.time()
+    [row] = app.chain(message)
+    assert recorder.now is now
+    assert row.started_at.timestamp() <= ran_at <= row.finished_at.timestamp() + 0.002 <= returned_at + 0.004
 
 
 def test_an_unmonitored_job_counts_for_age_and_metrics_and_then_vanishes(local):

@@ -29,6 +29,7 @@ from .secrets import Secrets
 from .shipper import Shipper
 from .threads import native, under_gevent
 
+_SAME_MOMENT_NS = 1_000_000
 _CATCH_UP_SECONDS = 30
 
 
@@ -113,8 +114,12 @@ class Recorder:
         self, shipper: Shipper, message: Message[Any], proxy: Any, delivery: Delivery, in_time: bool
     ) -> ActiveRun:
         pulse, profile = shipper.pulse, self.actors.profiles.get(message.actor_name)
-        run = Run(next(shipper.ids), shipper.process_id, pulse.host, pulse.pid, now())
-        active = ActiveRun(message, proxy, delivery, run, monotonic_ns())
+        began, started_at = monotonic_ns(), now()
+        # The run's end is worked out from this pair, so a pause between the two would shift it.
+        if monotonic_ns() - began > _SAME_MOMENT_NS:
+            began, started_at = monotonic_ns(), now()
+        run = Run(next(shipper.ids), shipper.process_id, pulse.host, pulse.pid, started_at)
+        active = ActiveRun(message, proxy, delivery, run, began)
         if proxy is not None:
             run.redelivered = is_redelivered(proxy)
             if self.has_time_limits and profile is not None:
