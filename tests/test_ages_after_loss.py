@@ -10,6 +10,7 @@ from .support.ages import (
     AGE,
     QUICK,
     ages_during,
+    during,
     repeating,
     scrape_at_age,
     send_timed,
@@ -159,19 +160,26 @@ def test_a_purge_is_seen_on_a_queue_that_fills_again_at_once(cluster, count):
         scrape_at_age(exporter, (sent[0], sent[1] + 1), at_least=8)
 
 
-def test_a_purge_is_seen_on_a_queue_that_keeps_moving(cluster):
-    exporter = cluster.inspecting_exporter()
+@pytest.mark.parametrize("prefetch", ["1", "2"], ids=["nothing held", "a job held"])
+def test_a_purge_is_seen_on_a_queue_that_keeps_moving(cluster, prefetch):
     for _ in range(3):
-        cluster.send("ok")
-    wait_for(lambda: exporter.age() > 5)
+        _, (_, sent) = send_timed(cluster, "ok")
+    wait_for(lambda: time.time() > sent + 3)
     cluster.purge()
-    _, (refilled, _) = send_timed(cluster, "ok")
-    for _ in range(1500):
-        cluster.send("sleep:0.02")
-    cluster.worker(threads=1)
-    wait_for(lambda: exporter.age() <= time.time() - refilled, timeout=15)
-    assert all(age > 0 for age in ages_during(exporter, 3))
-    assert exporter.age() <= time.time() - refilled
+    refilling = time.time()
+    jobs = [cluster.send("sleep:0.04" if number % 10 else "fail:once", "ok") for number in range(1500)]
+    refilled = time.time()
+    cluster.worker(threads=1, env={"dramatiq_queue_prefetch": prefetch})
+    cluster.wait_for_runs(jobs[1], 1)
+    # Only now, since counts would have shown the purge while the queue stood still.
+    exporter = cluster.inspecting_exporter()
+
+    def is_true():
+        before, age = time.time(), exporter.age()
+        return age is not None and before - refilled - 1 <= age <= time.time() - refilling
+
+    wait_for(is_true, timeout=15, describe=exporter.age)
+    assert all(during(is_true, 6))
 
 
 def test_a_purge_leaves_prefetched_jobs_ageing_and_no_ghost_after_them(cluster):

@@ -14,6 +14,14 @@ class Held(Struct, array_like=True, gc=False):
     since: int
 
 
+class Receipt(Struct, array_like=True, gc=False):
+    """A message that a worker received after this time."""
+
+    job_id: str
+    delivery_id: int
+    after: int
+
+
 class QueueLoad(Struct, omit_defaults=True):
     """One process's part in one queue."""
 
@@ -29,8 +37,8 @@ class QueueLoad(Struct, omit_defaults=True):
     held: int = 0
     #: Each of them, up to a limit.
     held_since: list[Held] = []
-    #: The latest of them that cannot have overtaken an earlier message.
-    front: Held | None = None
+    #: The latest message, held or started, that cannot have overtaken an earlier one.
+    receipt: Receipt | None = None
     #: All the jobs that it has received so far.
     taken: int = 0
     #: How many delayed messages it keeps, and when it will promote the first.

@@ -14,7 +14,8 @@ from ..text import storable_name
 from .actors import Actors
 from .brokers import Brokers
 from .idleness import Idleness
-from .proxies import is_redelivered
+from .proxies import prefetched_by
+from .receipts import Receipts
 from .runs import ActiveRun, current_worker
 
 #: Keeps a heartbeat small where the prefetch is huge.
@@ -31,6 +32,7 @@ class Workload:
         #: By queue: how many jobs its workers have started, and when the last of them was ready.
         self.started: defaultdict[str, int] = defaultdict(int)
         self.last_ready_at: dict[str, int | None] = {}
+        self._receipts = Receipts()
         self._ran_inline = False
         self._brokers = brokers
         self._actors = actors
@@ -56,6 +58,8 @@ class Workload:
             self.runs[run], delivery = current_worker.get(), run.delivery
             self.started[delivery.queue_name] += 1
             self.last_ready_at[delivery.queue_name] = delivery.ready_at
+            if run.proxy._qmon_sighting is None:
+                self._receipts.unsighted[delivery.queue_name] = run
 
     def threads(self) -> tuple[int, int]:
         """All of them, and the busy ones."""
@@ -67,9 +71,11 @@ class Workload:
         loads: defaultdict[str, QueueLoad] = defaultdict(QueueLoad)
         consumers: defaultdict[str, list[Any]] = defaultdict(list)
         workers = list(self.workers)
+        looked_at, newcomers = now() + clock_offset, {}
         # Held before running: a job that starts in between is then in one of them.
         for worker in workers:
-            _add_held(loads, worker, clock_offset)
+            newcomers.update(_add_held(loads, worker, clock_offset))
+        self._receipts.update(workers, newcomers, looked_at)
         runs = self.runs.copy()
         for run in runs:
             load = loads[run.delivery.queue_name]
@@ -90,7 +96,7 @@ class Workload:
                 _add_delayed(load, threads_by_queue.get(dq_name(name)), clock_offset)
                 consumers[storable_name(name)].append(threads_by_queue.get(name) if subscribes else None)
         for name, load in loads.items():
-            load.taken = self.started[name] + load.held
+            load.taken, load.receipt = self.started[name] + load.held, self._receipts.latest.get(name)
             if name in consumers:
                 load.drained_at = self._idleness[name].update(
                     load, consumers[name], self.last_ready_at.get(name), now() + clock_offset
@@ -108,30 +114,21 @@ class _Sighting(Struct, gc=False):
     queue_name: str
     delivery_id: int
     since: int
-    #: It cannot have overtaken an earlier message.
-    in_order: bool
 
 
-def _add_held(loads: defaultdict[str, QueueLoad], worker: Worker, clock_offset: int) -> None:
-    """No hook fires on prefetch, so this looks into the worker's own queue."""
-    seen_at = now()
-    for item in list(worker.work_queue.queue):
-        # Dramatiq 1 queues pairs of a priority and a message.
-        proxy: Any = item[1] if isinstance(item, tuple) else item.message
+def _add_held(loads: defaultdict[str, QueueLoad], worker: Worker, clock_offset: int) -> dict[str, Any]:
+    """Returns the proxy of the last job that is new since the previous look, by queue."""
+    seen_at, newcomers = now(), {}
+    for proxy in prefetched_by(worker):
         if (sighting := proxy._qmon_sighting) is None:
-            sighting = proxy._qmon_sighting = _sight(proxy, seen_at)
+            message = proxy._message
+            sighting = _Sighting(storable_name(message.queue_name), delivery_id_of(message), seen_at)
+            proxy._qmon_sighting, newcomers[sighting.queue_name] = sighting, proxy
         load = loads[sighting.queue_name]
         load.held += 1
         if load.held <= _MOST_LISTED:
-            load.held_since.append(held := Held(sighting.delivery_id, sighting.since + clock_offset))
-            if sighting.in_order and (load.front is None or held.since > load.front.since):
-                load.front = held
-
-
-def _sight(proxy: Any, seen_at: int) -> _Sighting:
-    message = proxy._message
-    in_order = not message.options.get("broker_priority") and not is_redelivered(proxy)
-    return _Sighting(storable_name(message.queue_name), delivery_id_of(message), seen_at, in_order)
+            load.held_since.append(Held(sighting.delivery_id, sighting.since + clock_offset))
+    return newcomers
 
 
 def _add_delayed(load: QueueLoad, consumer: Any, clock_offset: int) -> None:

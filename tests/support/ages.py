@@ -45,13 +45,17 @@ def states(metrics, name="qmon_queue_jobs", queue="default"):
     }
 
 
-def ages_during(exporter, seconds, queue="default"):
-    """Every age that is published over a span, for showing that something does not happen."""
-    deadline, ages = time.monotonic() + seconds, []
+def during(read, seconds):
+    """Every value over a span, for showing that something does not happen."""
+    deadline, values = time.monotonic() + seconds, []
     while time.monotonic() < deadline:
-        ages.append(exporter.age(queue))
+        values.append(read())
         time.sleep(0.2)
-    return ages
+    return values
+
+
+def ages_during(exporter, seconds, queue="default"):
+    return during(lambda: exporter.age(queue), seconds)
 
 
 @contextmanager

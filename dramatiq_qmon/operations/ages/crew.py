@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ...durations import SECOND
-from ..heartbeats import Heartbeat, QueueLoad
+from ..heartbeats import Heartbeat, QueueLoad, Receipt
 
 #: Heartbeats come every second, so one that is older than this is overdue.
 FRESH = 3 * SECOND
@@ -50,6 +50,9 @@ class Crew:
     def in_doubt(self) -> bool:
         """Rows that look queued may have run long ago."""
         return bool(self.awaited) or any(member.is_lagging for member in self.live)
+
+    def receipts_since(self, time: int) -> list[Receipt]:
+        return [one for member in self.live if (one := member.load.receipt) and one.after >= time]
 
     def total(self, name: str) -> int:
         return sum(getattr(member.load, name) for member in self.live)

@@ -6,10 +6,9 @@ from functools import partial
 
 from ...brokers.inspector import BrokerSample
 from ...durations import SECOND
-from ...lifecycle.rows import READY
 from ...lifecycle.totals import STARTS
 from ...settings import Settings
-from ...storage import Backlog, Repository
+from ...storage import Backlog, Repository, Row
 from .case import Case, Evidence, Findings
 from .crew import FRESH, Member, Outage
 from .ledger import Ledger
@@ -54,21 +53,24 @@ class Judge:
     def hear_broker(
         self, sample: BrokerSample, watches: dict[str, QueueWatch], clients: Clients, find: Find
     ) -> None:
+        receipts = {
+            name: self._case(name, True).crew.receipts_since(queue.at - FRESH)
+            for name, queue in sample.queues.items()
+            if not queue.has_identities
+        }
+        rows = self._repository.read_rows({one.job_id for some in receipts.values() for one in some})
+        published = {row.delivery_id: at for row in rows if (at := _published_after(row))}
         for name, queue in sample.queues.items():
             case, watch = self._case(name, True), watches[name]
-            live, at = case.crew.live, queue.at
-            fronts = [front for member in live if (front := member.load.front) and front.since >= at - FRESH]
-            rows = (row for front in fronts if (row := self._ledger.held_rows.get(front.delivery_id)))
-            # The earliest of the workers' fronts: the others may have been passed by a job that came back.
-            front_at = min((row.published_at or 0 for row in rows if row.place == READY), default=None)
-            in_order = front_at is not None and not queue.has_identities
-            taken = {member.process_id: member.load.taken for member in live}
-            fresh = [member for member in live if member.beat.seen_at >= at - FRESH]
+            live = case.crew.live
+            fresh = [member for member in live if member.beat.seen_at >= queue.at - FRESH]
+            dated = [one for one in receipts.get(name, ()) if one.delivery_id in published]
             look = Look(
                 queue,
-                taken,
-                (front_at or 0) - SECOND // 4 if in_order else -1,
-                min((front.since for front in fronts), default=0),
+                {member.process_id: member.load.taken for member in live},
+                # The earliest of the workers': the others may have been passed by a job that came back.
+                min((published[one.delivery_id] - SECOND // 4 for one in dated), default=-1),
+                min((one.after for one in dated), default=0),
             )
             watch.add(look, all_consumers_report=queue.consumers == sum(m.load.consumers for m in fresh))
             case.evidence = Evidence(watch, clients, partial(find, name))
@@ -123,6 +125,13 @@ class Judge:
                 last_seen=self._last_seen,
             )
         return cases[is_own]
+
+
+def _published_after(row: Row) -> int | None:
+    """When its message was not yet in the queue. A sender may note its publish late, and a start drops it."""
+    if row.published_at and row.ready_at:
+        return min(row.published_at, row.ready_at)
+    return row.enqueued_at if row.clock_checked else None
 
 
 def _merged(one: Backlog, other: Backlog) -> Backlog:

@@ -98,7 +98,9 @@ def _tally_lane(case: Case, queued: Queued, counts: Balance, tally: Tally, findi
 def _front(case: Case) -> int:
     """RabbitMQ delivers in order, so what a worker has just received shows that all before it has left."""
     listed_all = all(member.load.held == len(member.load.held_since) for member in case.crew.live)
-    return case.settled.front if case.settled and listed_all else -1
+    if case.evidence is None or case.settled is None or not listed_all:
+        return -1
+    return case.evidence.watch.front_by(case.settled.at)
 
 
 def _drained_at(case: Case) -> int:

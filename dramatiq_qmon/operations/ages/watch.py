@@ -23,7 +23,7 @@ class Look:
     taken: dict[int, int] = field(default_factory=dict)
     #: Nothing published before this was left in the queue, going by the order in which workers received.
     front: int = -1
-    #: When the message that shows this was received.
+    #: The message that shows this was received after then.
     front_received_at: int = 0
 
     @property
@@ -78,6 +78,10 @@ class QueueWatch:
         """The latest look since which every live worker has reported."""
         until = min([now - SETTLING, *(member.beat.seen_at - _IN_TRANSIT for member in crew.live)])
         return next((look for look in reversed(self._looks) if look.at <= until), None)
+
+    def front_by(self, at: int) -> int:
+        """The furthest of the recent fronts. Not every look has one, and what has left stays gone."""
+        return max(look.front for look in self._looks if look.at <= at)
 
     def standing_since(self) -> int | None:
         """Some message has been in the queue since then, since too few have left it."""
