@@ -50,7 +50,8 @@ def test_whole_finished_chains_go_by_their_last_row_and_counters_stay(cluster):
     store(cluster.repository, going + staying)
     attempts = cluster.total("attempts")
 
-    exporter = cluster.exporter(env=BUSY)
+    # Removing what has expired is enough to meet the row limit, so that takes nothing more.
+    exporter = cluster.exporter(env=BUSY | {"QMON_MAX_ROWS": "100"})
     wait_until_equal(lambda: jobs_left(cluster), {record.delivery.job_id for record in staying})
     assert [len(cluster.chain(job)) for job in ("just succeeded", "still retrying", "replayed")] == [2, 2, 2]
     assert cluster.sql("SELECT COUNT(*) FROM qmon_details") == [(4,)]
@@ -67,18 +68,33 @@ def test_past_the_row_limit_the_oldest_go_under_load(cluster):
     cluster.worker(env=env)
     cluster.worker(env=env)
     exporter, jobs, counts = cluster.exporter(env=env), [], []
-    with repeating(lambda: jobs.append(cluster.send("fail:once", "ok")), 0.01):
-        wait_for(
-            lambda: (
-                counts.append(exporter.value("qmon_attempts_total") or 0)
-                or (len(jobs) > 400 and not cluster.chain(jobs[100]))
-            )
-        )
+
+    def send():
+        jobs.append(cluster.send("fail:once", "ok"))
+
+    with repeating(lambda: counts.append(exporter.value("qmon_attempts_total")), 0.2):
+        for _ in range(400):
+            send()
+        with repeating(send, 0.02):
+            cluster.wait_for_runs(jobs[100], 2)
+            wait_for(lambda: not cluster.chain(jobs[100]))
     wait_until_equal(lambda: cluster.total("attempts"), 2 * len(jobs))
     wait_for(lambda: len(cluster.listed("--limit", "1000")) <= 100)
     lengths = [len(cluster.chain(job)) for job in jobs]
-    assert (set(lengths), sum(lengths) >= 90, sum(lengths[:200])) == ({0, 2}, True, 0)
-    assert counts == sorted(counts)
+    assert (set(lengths), sum(lengths), sum(lengths[:200])) == ({0, 2}, 100, 0)
+    known = [count for count in counts if count is not None]
+    assert (known == sorted(known), len(set(known)) > 1) == (True, True)
+
+
+@on_every_database
+def test_the_row_limit_takes_no_more_than_it_must(cluster):
+    """Every first attempt is older than any second one, so each row that is met stands for two."""
+    chains = [retried(f"job {n}", 3 - n / 100, 2 - n / 100, "completed") for n in range(100)]
+    store(cluster.repository, [record for chain in chains for record in chain])
+    env = BUSY | {"QMON_MAX_ROWS": "150"}
+    cluster.exporter(env=env), cluster.exporter(env=env)
+    wait_for(lambda: len(cluster.listed("--limit", "1000")) <= 150)
+    assert jobs_left(cluster) == {f"job {n}" for n in range(25, 100)}
 
 
 @on_every_database

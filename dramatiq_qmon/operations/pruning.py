@@ -1,8 +1,10 @@
 """Removes old history: whole finished chains, judged by their last row, in bounded batches."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import partial
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
 from ..durations import SECOND
 from ..lifecycle.fold import removal
@@ -17,7 +19,6 @@ from .notes import Notes
 PRUNE_BATCH = 1000
 #: Nothing younger is pruned, whatever the settings, so that a timely record never finds its job gone.
 _GRACE = 2 * SECOND
-#: A sweep passes over chains that must stay. It goes back for them, and for late rows, this often.
 _RESTART_SECONDS = 600
 
 #: The latest change of any pruned row, for hidden jobs and for the rest.
@@ -31,59 +32,73 @@ class Pruner:
     def __init__(self, repository: ReportRepository, settings: Settings) -> None:
         self._repository = repository
         self._settings = settings
-        #: How far each sweep has come, and when it began.
-        self._sweeps: dict[str, tuple[int, float]] = {}
+        restart_seconds = min(_RESTART_SECONDS, settings.keep_hidden)
+        self._sweeps: defaultdict[str, _Sweep] = defaultdict(lambda: _Sweep(repository, restart_seconds))
+        # Sooner, since newer chains go in place of the late ones that it has passed.
+        self._oldest = _Sweep(repository, min(restart_seconds, settings.silence_timeout))
 
     def step(self, now: int) -> bool:
         """One batch of each sweep. Says whether any has more to do."""
-        settings = self._settings
+        more = False
+        for name, search in sweeps(self._settings, now).items():
+            if found := self._sweeps[name].next_batch(search):
+                prune_expired(self._repository, self._settings, now, found)
+            more |= self._sweeps[name].move_past(found, search)
+        # What has expired goes first, since that may be enough.
+        return more or self._meet_row_limit(now)
 
-        has_expired = partial(is_expired, settings, now)
-        more = [
-            self._sweep(name, statuses, before, has_expired)
-            for name, (statuses, before) in sweeps(settings, now).items()
-        ]
-        if (excess := self._repository.read_total((ROWS, "", "", "")).value - settings.max_rows) > 0:
-            more.append(self._sweep("oldest", _FINISHED, _cut_off(now, 0), None, min(excess, PRUNE_BATCH)))
-        return any(more)
+    def _meet_row_limit(self, now: int) -> bool:
+        if (excess := rows_over_limit(self._repository, self._settings)) <= 0:
+            return False
+        search = _oldest_first(_FINISHED, _cut_off(now, 0), limit=min(excess, PRUNE_BATCH))
+        if found := self._oldest.next_batch(search):
+            with _pruning(self._repository, found) as (chains, going):
+                # Counted again under the lock, since another process may have pruned meanwhile.
+                excess = rows_over_limit(self._repository, self._settings)
+                for chain in sorted(chains, key=lambda chain: chain[-1].changed_at):
+                    if len(going) < excess and chain[-1].changed_at <= found[-1].changed_at:
+                        going += chain
+            if len(going) >= excess:
+                self._oldest.rest()
+                return False
+        return self._oldest.move_past(found, search)
 
-    def _sweep(
-        self,
-        name: str,
-        statuses: Collection[str],
-        before: int,
-        has_expired: Callable[[Row], bool] | None,
-        limit: int = PRUNE_BATCH,
-    ) -> bool:
-        reached, began = self._sweeps.get(name, (0, time.monotonic()))
-        search = Search(
-            statuses=statuses,
-            hidden=name == "hidden",
-            changed_since=reached,
-            changed_before=before,
-            ascending=True,
-            limit=limit,
-        )
-        if found := self._repository.search(search):
-            end = found[-1].changed_at
-            prune_jobs(self._repository, found, has_expired or (lambda last: last.changed_at <= end))
+
+class _Sweep:
+    """A walk through rows in order of time. It starts over now and then, for those that it left or missed."""
+
+    def __init__(self, repository: ReportRepository, restart_seconds: float) -> None:
+        self._repository = repository
+        self._restart_seconds = restart_seconds
+        self._reached, self._began = 0, time.monotonic()
+
+    def next_batch(self, search: Search) -> list[Row]:
+        return self._repository.search(replace(search, changed_since=self._reached))
+
+    def move_past(self, found: list[Row], search: Search) -> bool:
+        """Says whether more may follow."""
+        if found:
             # Rows that share the last one's time are met again, unless that would be no step forward.
-            reached = end if end > reached else reached + 1
-        if len(found) < limit and time.monotonic() - began > min(
-            _RESTART_SECONDS, self._settings.keep_hidden
-        ):
-            self._sweeps.pop(name, None)
-        else:
-            self._sweeps[name] = reached, began
-        return len(found) == limit
+            self._reached = max(found[-1].changed_at, self._reached + 1)
+        if len(found) < search.limit:
+            self.rest()
+        return len(found) == search.limit
+
+    def rest(self) -> None:
+        if time.monotonic() - self._began > self._restart_seconds:
+            self._reached, self._began = 0, time.monotonic()
 
 
-def sweeps(settings: Settings, now: int) -> dict[str, tuple[Collection[str], int]]:
-    """By name: the statuses that each looks for, and the time before which they have expired."""
+def rows_over_limit(repository: Repository, settings: Settings) -> int:
+    return repository.read_total((ROWS, "", "", "")).value - settings.max_rows
+
+
+def sweeps(settings: Settings, now: int) -> dict[str, Search]:
+    """By name, the searches for rows that have expired."""
     return {
-        "hidden": (_FINISHED, _cut_off(now, settings.keep_hidden)),
-        "successes": (["completed"], _cut_off(now, settings.keep_successes)),
-        "failures": (_UNSUCCESSFUL, _cut_off(now, settings.keep_failures)),
+        "hidden": _oldest_first(_FINISHED, _cut_off(now, settings.keep_hidden), hidden=True),
+        "successes": _oldest_first(["completed"], _cut_off(now, settings.keep_successes)),
+        "failures": _oldest_first(_UNSUCCESSFUL, _cut_off(now, settings.keep_failures)),
     }
 
 
@@ -98,17 +113,24 @@ def finished_chains(rows: Iterable[Row]) -> Iterator[list[Row]]:
     return (chain for chain in chains.values() if not any(row.is_open for row in chain))
 
 
-def prune_jobs(repository: Repository, found: list[Row], has_expired: Callable[[Row], bool]) -> set[str]:
-    """Those jobs of `found`, which are all hidden or all shown, that have expired. Returns their ids."""
+def prune_expired(repository: Repository, settings: Settings, now: int, found: list[Row]) -> set[str]:
+    """Those jobs of `found` that have expired. Returns their ids."""
+    with _pruning(repository, found) as (chains, going):
+        going += (row for chain in chains if is_expired(settings, now, chain[-1]) for row in chain)
+    return {row.job_id for row in going}
+
+
+@contextmanager
+def _pruning(repository: Repository, found: list[Row]) -> Iterator[tuple[Iterator[list[Row]], list[Row]]]:
+    """Gives the finished chains of `found`, all hidden or all shown, and a list for the rows to remove."""
     job_ids, kind = {row.job_id for row in found}, _kind(found[0].hidden)
+    going: list[Row] = []
     with repository.transaction({*job_ids, _PRUNED_THROUGH.lock(kind)}):
-        chains = finished_chains(repository.read_rows(job_ids))
-        expired = [row for chain in chains if has_expired(chain[-1]) for row in chain]
-        changes = removal(expired)
-        through = max([_PRUNED_THROUGH.read(repository, kind) or 0, *map(_change, expired)])
+        yield finished_chains(repository.read_rows(job_ids)), going
+        changes = removal(going)
+        through = max([_PRUNED_THROUGH.read(repository, kind) or 0, *map(_change, going)])
         _PRUNED_THROUGH.put(changes, through, kind)
         repository.write(changes)
-    return {row.job_id for row in expired}
 
 
 def without_revivals(
@@ -133,6 +155,12 @@ def without_revivals(
         and (record.delivery.ready_at or 0) <= through[record.delivery.hidden]
     }
     return [record for record in records if id(record) not in revivals]
+
+
+def _oldest_first(
+    statuses: Collection[str], before: int, *, hidden: bool = False, limit: int = PRUNE_BATCH
+) -> Search:
+    return Search(statuses=statuses, hidden=hidden, changed_before=before, ascending=True, limit=limit)
 
 
 def _cut_off(now: int, seconds: float) -> int:

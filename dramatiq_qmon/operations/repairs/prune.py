@@ -2,17 +2,15 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import replace
-from functools import partial
 
 from ...durations import format_duration
 from ...lifecycle.fold import removal
 from ...lifecycle.rows import STATUSES, Row
-from ...lifecycle.totals import ROWS
 from ...settings import Settings
-from ...storage import ReportRepository, Repository, Search
+from ...storage import ReportRepository, Repository
 from ...text import counted
 from ..actions import Result
-from ..pruning import PRUNE_BATCH, Pruner, finished_chains, is_expired, prune_jobs, sweeps
+from ..pruning import PRUNE_BATCH, Pruner, finished_chains, is_expired, prune_expired, rows_over_limit, sweeps
 from ..reports.finding import each_page
 from .plan import Pace, Plan
 from .selection import Selection
@@ -51,17 +49,13 @@ def plan_prune(repository: ReportRepository, settings: Settings, older_than: flo
     now, count, rows = repository.now(), 0, 0
     for chain in _expired(repository, settings, now):
         count, rows = count + 1, rows + len(chain)
-    excess = repository.read_total((ROWS, "", "", "")).value - rows - settings.max_rows
+    excess = rows_over_limit(repository, settings) - rows
 
     def steps(pace: Pace, dry_run: bool) -> Generator[Result, None, None]:
         for page in pace.pages((chain[-1] for chain in _expired(repository, settings, now)), PRUNE_BATCH):
             for hidden in {row.hidden for row in page}:
                 some = [row for row in page if row.hidden == hidden]
-                gone = (
-                    [r.job_id for r in some]
-                    if dry_run
-                    else prune_jobs(repository, some, partial(is_expired, settings, now))
-                )
+                gone = [r.job_id for r in some] if dry_run else prune_expired(repository, settings, now, some)
                 yield from (Result(job_id, "deleted") for job_id in gone)
         pruner = Pruner(repository, settings)
         while excess > 0 and not dry_run and pruner.step(now):
@@ -84,10 +78,7 @@ def plan_prune(repository: ReportRepository, settings: Settings, older_than: flo
 
 def _expired(repository: ReportRepository, settings: Settings, now: int) -> Iterator[list[Row]]:
     """Each chain once: where a sweep meets its last row."""
-    for name, (statuses, before) in sweeps(settings, now).items():
-        search = Search(
-            statuses=statuses, limit=0, hidden=name == "hidden", changed_before=before, ascending=True
-        )
+    for search in sweeps(settings, now).values():
         for page in each_page(repository, search):
             met = {row.id for row in page}
             chains = finished_chains(repository.read_rows({row.job_id for row in page}))
