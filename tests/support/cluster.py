@@ -6,6 +6,7 @@ import sqlite3
 import sys
 import time
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 from textwrap import dedent
 
 from dramatiq_qmon.operations.heartbeats import HEARTBEATS
@@ -223,6 +224,8 @@ class Cluster(ExitStack):
             return bool(method)
 
     def print_logs(self):
+        """Only their ends, so that one failure's logs do not bury the next failure."""
         for process in self.processes:
             with suppress(OSError):
-                print(f"--- {' '.join(process.popen.args)}\n{process.log[-6000:]}")
+                name = Path(process.popen.args[0]).name
+                print(f"--- {name}: {process.log_path}", *process.log.splitlines()[-8:], sep="\n")
