@@ -287,7 +287,7 @@ def test_jobs_prefetched_by_a_worker_that_then_loses_its_database_are_no_all_cle
 def test_jobs_delivered_to_a_host_that_has_died_keep_their_age_when_they_come_back(cluster):
     env = QUICK | {"QMON_SILENCE_TIMEOUT": "3s"}
     exporter, worker = cluster.inspecting_exporter(env=env), cluster.worker(env=env)
-    wait_for(cluster.heartbeats)
+    cluster.wait_until_working()
     with cluster.database_at_rest():
         worker.signal_all(signal.SIGSTOP)
     _, sent = send_timed(cluster, "ok")

@@ -20,7 +20,7 @@ def examine(cluster, *flags):
 
 def start_worker(cluster, **options):
     cluster.worker(**options)
-    wait_for(cluster.heartbeats)
+    cluster.wait_until_working()
 
 
 def test_a_sound_set_up_has_no_findings(cluster):
@@ -45,7 +45,7 @@ def test_it_names_a_missing_database_a_dead_broker_and_an_unusable_journal_folde
 def test_it_names_a_queue_with_no_worker_and_a_producer_without_the_middleware(cluster):
     cluster.send("ok", actor=cluster.producer(position=None).urgent)
     cluster.worker("--queues", "default", "bulk")
-    wait_for(cluster.heartbeats)
+    cluster.wait_until_working()
     found = examine(cluster)
     assert set(found) == {"workers", "producers"}
     assert "--queues interactive" in found["workers"]

@@ -54,7 +54,7 @@ def outage(cluster):
 def test_jobs_go_on_through_an_outage_and_each_change_is_logged_once(cluster, at_boot):
     if not at_boot:
         worker = cluster.worker()
-        wait_for(cluster.heartbeats)
+        cluster.wait_until_working()
     with outage(cluster):
         if at_boot:
             worker = cluster.worker()
@@ -72,7 +72,7 @@ def test_totals_stay_exact_when_the_replies_to_commits_are_lost(cluster):
     cluster.worker(
         env={"QMON_DATABASE_URL": link.url + "?ssl_disabled=true" * cluster.database.startswith("mysql")}
     )
-    wait_for(cluster.heartbeats)
+    cluster.wait_until_working()
     link.replies_to_lose, jobs = 8, []
     while link.replies_to_lose:
         jobs += send_and_run(cluster, 5)
@@ -97,7 +97,7 @@ def test_a_connection_that_hangs_for_good_is_given_up(cluster, monkeypatch, capl
 def test_a_hung_database_delays_an_exit_by_five_seconds_at_most_and_loses_nothing(cluster):
     link = cluster.proxy(cluster.database)
     worker = cluster.worker(env={"QMON_DATABASE_URL": link.url})
-    wait_for(cluster.heartbeats)
+    cluster.wait_until_working()
     link.freeze()
     jobs = send_and_run(cluster)
     worker.popen.terminate()

@@ -165,6 +165,8 @@ def test_a_pool_starts_with_its_own_queues_and_size_and_catches_a_misassigned_jo
     launcher.popen.send_signal(signal.SIGHUP)
     wait_for(lambda: len({beat.pid for beat in cluster.heartbeats()} - before) == 2)
     wait_for(lambda: launcher.log.count("is booting up") == 2)
+    # Dramatiq cannot stop a thread that has not yet begun to run.
+    wait_until_equal(lambda: threads_by_queue(cluster), {"reprints": 6})
     assert (launcher.stop(), cluster.heartbeats(), "DEBUG" in launcher.log) == (0, [], True)
 
 

@@ -28,7 +28,7 @@ def why(cluster, *arguments):
 
 def start_worker(cluster, *flags, **options):
     worker = cluster.worker(*flags, **options)
-    wait_for(cluster.heartbeats)
+    cluster.wait_until_working()
     return worker
 
 
@@ -151,7 +151,7 @@ def test_the_review_names_slow_actors_long_jobs_and_mixed_workers(cluster):
         [ran("mail", "interactive", 1), ran("invoice", "interactive", 25), ran("reindex", "bulk", 400)],
     )
     cluster.pool("standard")
-    wait_for(cluster.heartbeats)
+    cluster.wait_until_working()
     advice = json.loads(cluster.qmon("why", "--json").stdout)
     assert [(one["kind"], one["subject"]) for one in advice] == [
         ("split", "reindex"),

@@ -43,7 +43,9 @@ def test_whole_finished_chains_go_by_their_last_row_and_counters_stay(cluster):
         ran("old failure", 31, "failed"),
         *retried("succeeded at last", 9, 8, "completed"),
     ]
-    going += [ran(f"bulk {number}", 10 + number / 1e4) for number in range(2500)]
+    # More than two batches that ended at one moment, as a purge's rows do.
+    then = ago(10)
+    going += [finish(start(enqueue(f"bulk {number}", then), then), then) for number in range(2500)]
     staying = [ran("success", 6), ran("failure", 29, "timeout"), enqueue("waiting", ago(40), delay=1e9)]
     staying += [*retried("just succeeded", 40, 1, "completed"), *retried("still retrying", 40, 0, None)]
     staying += [ran("replayed", 20), ran("replayed", 10, "failed")]

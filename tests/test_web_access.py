@@ -141,7 +141,8 @@ def test_it_mounts_in_a_wsgi_application_with_that_applications_sessions(admin):
     client.get("/login")
     assert client.get("/jobs").location == "/jobs/"
     for link in links_in(client.get("/jobs/jobs").text):
-        assert (link.startswith("/jobs/"), client.get(link).status_code in (200, 405)) == (True, True), link
+        status = client.get(link, buffered=True).status_code
+        assert (link.startswith("/jobs/"), status in (200, 405)) == (True, True), link
     assert client.post("/jobs/api/delete", json={"job_ids": ["job"]}).json["counts"] == {"deleted": 1}
 
 

@@ -37,7 +37,7 @@ class QueueLoad(Struct, omit_defaults=True):
     held: int = 0
     #: Each of them, up to a limit.
     held_since: list[Held] = []
-    #: The latest message, held or started, that cannot have overtaken an earlier one.
+    #: One of its latest messages, held or started, that cannot have overtaken an earlier one.
     receipt: Receipt | None = None
     #: All the jobs that it has received so far.
     taken: int = 0

@@ -17,6 +17,8 @@ from .notes import Notes
 
 #: Small enough that other writers barely wait.
 PRUNE_BATCH = 1000
+#: Rows of chains that must stay are passed in steps of at least this many.
+_LEAST_BATCH = 100
 #: Nothing younger is pruned, whatever the settings, so that a timely record never finds its job gone.
 _GRACE = 2 * SECOND
 _RESTART_SECONDS = 600
@@ -50,7 +52,7 @@ class Pruner:
     def _meet_row_limit(self, now: int) -> bool:
         if (excess := rows_over_limit(self._repository, self._settings)) <= 0:
             return False
-        search = _oldest_first(_FINISHED, _cut_off(now, 0), limit=min(excess, PRUNE_BATCH))
+        search = _oldest_first(_FINISHED, _cut_off(now, 0), limit=min(max(excess, _LEAST_BATCH), PRUNE_BATCH))
         if found := self._oldest.next_batch(search):
             with _pruning(self._repository, found) as (chains, going):
                 # Counted again under the lock, since another process may have pruned meanwhile.
@@ -70,23 +72,26 @@ class _Sweep:
     def __init__(self, repository: ReportRepository, restart_seconds: float) -> None:
         self._repository = repository
         self._restart_seconds = restart_seconds
-        self._reached, self._began = 0, time.monotonic()
+        self._reached: tuple[int, int] | None = None
+        self._restart_at: float | None = None
 
     def next_batch(self, search: Search) -> list[Row]:
-        return self._repository.search(replace(search, changed_since=self._reached))
+        return self._repository.search(replace(search, after=self._reached))
 
     def move_past(self, found: list[Row], search: Search) -> bool:
         """Says whether more may follow."""
         if found:
-            # Rows that share the last one's time are met again, unless that would be no step forward.
-            self._reached = max(found[-1].changed_at, self._reached + 1)
+            self._reached = search.position(found[-1])
         if len(found) < search.limit:
             self.rest()
         return len(found) == search.limit
 
     def rest(self) -> None:
-        if time.monotonic() - self._began > self._restart_seconds:
-            self._reached, self._began = 0, time.monotonic()
+        """It has caught up. The wait begins here, so that a long walk is not repeated at once."""
+        if self._restart_at is None:
+            self._restart_at = time.monotonic() + self._restart_seconds
+        elif time.monotonic() > self._restart_at:
+            self._reached = self._restart_at = None
 
 
 def rows_over_limit(repository: Repository, settings: Settings) -> int:

@@ -117,7 +117,7 @@ class _Sighting(Struct, gc=False):
 
 
 def _add_held(loads: defaultdict[str, QueueLoad], worker: Worker, clock_offset: int) -> dict[str, Any]:
-    """Returns the proxy of the last job that is new since the previous look, by queue."""
+    """Returns the proxy of a job that is new since the previous look, by queue."""
     seen_at, newcomers = now(), {}
     for proxy in prefetched_by(worker):
         if (sighting := proxy._qmon_sighting) is None:

@@ -20,6 +20,10 @@ from .waiting import wait_for, wait_until_equal
 QUICK_RECOVERY = {"heartbeat_timeout": 1500, "maintenance_chance": 1_000_000}
 
 
+def _is_working(beat):
+    return any(load.threads for load in beat.queues.values())
+
+
 class Cluster(ExitStack):
     def __init__(self, server, database, folder, database_server=None):
         super().__init__()
@@ -193,6 +197,10 @@ class Cluster(ExitStack):
 
     def heartbeats(self):
         return list(HEARTBEATS.read_all(self.repository).values())
+
+    def wait_until_working(self):
+        """A worker's first heartbeat comes before it has queues or threads."""
+        wait_for(lambda: (beats := self.heartbeats()) and all(map(_is_working, beats)))
 
     def seconds_since_heartbeat(self):
         return time.time() - max(beat.seen_at for beat in self.heartbeats()) / 1e6

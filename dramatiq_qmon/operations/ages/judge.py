@@ -35,6 +35,7 @@ class Judge:
         self._repository = repository
         self._settings = settings
         self._ledger = ledger
+        self._own_ids = own_ids
         self._cases: defaultdict[str, dict[bool, Case]] = defaultdict(dict)
         self._last_seen = {process_id: beat.seen_at for process_id, beat in ledger.heartbeats.items()}
         self.findings = Findings()
@@ -59,17 +60,18 @@ class Judge:
             if not queue.has_identities
         }
         rows = self._repository.read_rows({one.job_id for some in receipts.values() for one in some})
-        published = {row.delivery_id: at for row in rows if (at := _published_after(row))}
+        published = {row.delivery_id: _published_after(row) for row in rows if row.broker_id in self._own_ids}
         for name, queue in sample.queues.items():
             case, watch = self._case(name, True), watches[name]
             live = case.crew.live
             fresh = [member for member in live if member.beat.seen_at >= queue.at - FRESH]
-            dated = [one for one in receipts.get(name, ()) if one.delivery_id in published]
+            dated = [one for one in receipts.get(name, ()) if published.get(one.delivery_id)]
+            # Capped by the receipt, since a sender's clock may have jumped ahead.
+            fronts = (min(published[one.delivery_id], one.after) - SECOND // 4 for one in dated)
             look = Look(
                 queue,
                 {member.process_id: member.load.taken for member in live},
-                # The earliest of the workers': the others may have been passed by a job that came back.
-                min((published[one.delivery_id] - SECOND // 4 for one in dated), default=-1),
+                min(fronts, default=-1),
                 min((one.after for one in dated), default=0),
             )
             watch.add(look, all_consumers_report=queue.consumers == sum(m.load.consumers for m in fresh))
@@ -127,11 +129,12 @@ class Judge:
         return cases[is_own]
 
 
-def _published_after(row: Row) -> int | None:
-    """When its message was not yet in the queue. A sender may note its publish late, and a start drops it."""
+def _published_after(row: Row) -> int:
+    """A time before its message joined the queue, or 0."""
+    # A sender may note its publish late, and a row that has started no longer has that time.
     if row.published_at and row.ready_at:
         return min(row.published_at, row.ready_at)
-    return row.enqueued_at if row.clock_checked else None
+    return (row.enqueued_at or 0) if row.clock_checked else 0
 
 
 def _merged(one: Backlog, other: Backlog) -> Backlog:

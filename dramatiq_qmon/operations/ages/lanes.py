@@ -31,7 +31,7 @@ def tally_ready(case: Case, tally: Tally, findings: Findings) -> None:
             findings.missing += gone
             orphans = [orphan for orphan in orphans if orphan[1] not in gone]
             counts = replace(counts, surplus=counts.surplus - len(gone))
-            queued = replace(queued, published_after=max(counts.gone_through, _front(case)))
+            queued = replace(queued, published_after=max(counts.gone_through, front(case)))
     elif case.trusts_idleness:
         queued = replace(queued, ready_after=_drained_at(case))
     for since, _ in orphans:
@@ -95,7 +95,7 @@ def _tally_lane(case: Case, queued: Queued, counts: Balance, tally: Tally, findi
         tally.add(survivor.ready_at, max(1, count - surplus))
 
 
-def _front(case: Case) -> int:
+def front(case: Case) -> int:
     """RabbitMQ delivers in order, so what a worker has just received shows that all before it has left."""
     listed_all = all(member.load.held == len(member.load.held_since) for member in case.crew.live)
     if case.evidence is None or case.settled is None or not listed_all:

@@ -7,7 +7,7 @@ from ...settings.pool_table import Pool
 from ...storage import Row
 from .case import Case, Findings, Tally
 from .crew import FRESH
-from .lanes import YOUNG, tally_delayed, tally_ready
+from .lanes import YOUNG, front, tally_delayed, tally_ready
 from .snapshot import QueueState
 from .untracked import tally_untracked
 
@@ -85,7 +85,8 @@ def _silent_worker_may_hold_jobs(case: Case, tally: Tally) -> bool:
             > member.load.threads - member.load.busy_threads + member.load.running
             for member in case.lingering
         )
-    return tally.has_surplus
+    first = case.repository.read_queued(case.queued(READY), "published_at", 1)
+    return tally.has_surplus or any((row.published_at or 0) <= front(case) for row in first)
 
 
 def _count(case: Case, tally: Tally, overdue: int) -> None:

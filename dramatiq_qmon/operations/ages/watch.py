@@ -75,12 +75,14 @@ class QueueWatch:
             self._all_sighted_at = look.at
 
     def settled(self, crew: Crew, now: int) -> Look | None:
-        """The latest look since which every live worker has reported."""
+        """The latest look since which every live worker has reported, and none has left."""
+        if self.latest.taken.keys() - {member.process_id for member in crew.live}:
+            return None
         until = min([now - SETTLING, *(member.beat.seen_at - _IN_TRANSIT for member in crew.live)])
         return next((look for look in reversed(self._looks) if look.at <= until), None)
 
     def front_by(self, at: int) -> int:
-        """The furthest of the recent fronts. Not every look has one, and what has left stays gone."""
+        """The furthest front of the recent looks, since not every look has one."""
         return max(look.front for look in self._looks if look.at <= at)
 
     def standing_since(self) -> int | None:
