@@ -182,6 +182,22 @@ def test_a_purge_is_seen_on_a_queue_that_keeps_moving(cluster, prefetch):
     assert all(during(is_true, 6))
 
 
+@on_rabbitmq
+def test_a_job_from_a_clock_that_jumped_ahead_does_not_make_those_behind_it_look_purged(cluster, monkeypatch):
+    exporter = cluster.inspecting_exporter()
+    cluster.worker(threads=1, env={"dramatiq_queue_prefetch": "1"})
+    cluster.wait_for_chain(cluster.send("wait:gate"), "processing")
+    with monkeypatch.context() as patch:
+        patch.setattr("dramatiq_qmon.recording.sending.now", lambda: time.time_ns() // 1000 + 600_000_000)
+        ahead = cluster.send("wait:never")
+    _, sent = send_timed(cluster, "ok")
+    scrape_at_age(exporter, sent, at_least=4)
+    cluster.open("gate")
+    cluster.wait_for_runs(ahead, 1)
+    assert min(ages_during(exporter, 4)) > 4
+    scrape_at_age(exporter, sent)
+
+
 def test_a_purge_leaves_prefetched_jobs_ageing_and_no_ghost_after_them(cluster):
     exporter = cluster.inspecting_exporter()
     block_a_worker(cluster)

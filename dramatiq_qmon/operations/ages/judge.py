@@ -65,13 +65,14 @@ class Judge:
             case, watch = self._case(name, True), watches[name]
             live = case.crew.live
             fresh = [member for member in live if member.beat.seen_at >= queue.at - FRESH]
-            dated = [one for one in receipts.get(name, ()) if published.get(one.delivery_id)]
-            # Capped by the receipt, since a sender's clock may have jumped ahead.
-            fronts = (min(published[one.delivery_id], one.after) - SECOND // 4 for one in dated)
+            # A time in the future comes from a sender whose clock has jumped.
+            dated = [
+                one for one in receipts.get(name, ()) if 0 < published.get(one.delivery_id, 0) < queue.at
+            ]
             look = Look(
                 queue,
                 {member.process_id: member.load.taken for member in live},
-                min(fronts, default=-1),
+                min((published[one.delivery_id] - SECOND // 4 for one in dated), default=-1),
                 min((one.after for one in dated), default=0),
             )
             watch.add(look, all_consumers_report=queue.consumers == sum(m.load.consumers for m in fresh))
