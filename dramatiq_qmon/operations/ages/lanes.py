@@ -83,6 +83,10 @@ def _tally_lane(case: Case, queued: Queued, counts: Balance, tally: Tally, findi
     elif case.crew.in_doubt and case.settled is None:
         tally.blind = True
         return
+    elif queued.published_after < 0 and queued.ready_after < 0:
+        # No row is ruled out, which saves a read for each of very many queues.
+        tally.add(oldest, max(1, count - surplus))
+        return
     else:
         survivor = next(iter(case.repository.read_queued(queued, "ready_at", 1)), None)
 
