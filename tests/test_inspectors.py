@@ -92,7 +92,7 @@ def test_redis_gets_the_same_few_commands_whatever_the_backlog(cluster):
     def commands_of_a_report():
         seen = []
         with (
-            redis_py.Redis.from_url(cluster.server.url).monitor() as monitor,
+            redis_py.Redis.from_url(cluster.server.url, socket_timeout=None).monitor() as monitor,
             cluster.server.client() as client,
         ):
             listener = threading.Thread(
@@ -127,7 +127,7 @@ def test_redis_gets_the_same_few_commands_whatever_the_backlog(cluster):
         }
         assert set(commands) - bounded_reads <= {"HELLO", "CLIENT"}
         counts.append(len(commands))
-    assert counts[0] == counts[1] < 200
+    assert 0 < counts[0] == counts[1] < 200
 
 
 @on_rabbitmq
