@@ -85,8 +85,10 @@ def _silent_worker_may_hold_jobs(case: Case, tally: Tally) -> bool:
             > member.load.threads - member.load.busy_threads + member.load.running
             for member in case.lingering
         )
+    if tally.has_surplus:
+        return True
     first = case.repository.read_queued(case.queued(READY), "published_at", 1)
-    return tally.has_surplus or any((row.published_at or 0) <= front(case) for row in first)
+    return any((row.published_at or 0) <= front(case) for row in first)
 
 
 def _count(case: Case, tally: Tally, overdue: int) -> None:
