@@ -3,6 +3,7 @@
 import json
 import signal
 import time
+from functools import partial
 
 import pytest
 
@@ -11,6 +12,7 @@ from .support.ages import (
     QUICK,
     ages_during,
     during,
+    is_age_since,
     repeating,
     scrape_at_age,
     send_timed,
@@ -173,11 +175,7 @@ def test_a_purge_is_seen_on_a_queue_that_keeps_moving(cluster, prefetch):
     cluster.wait_for_runs(jobs[1], 1)
     # Only now, since counts would have shown the purge while the queue stood still.
     exporter = cluster.inspecting_exporter()
-
-    def is_true():
-        before, age = time.time(), exporter.age()
-        return age is not None and before - refilled - 1 <= age <= time.time() - refilling
-
+    is_true = partial(is_age_since, exporter, (refilling, refilled), over=0)
     wait_for(is_true, timeout=15, describe=exporter.age)
     assert all(during(is_true, 6))
 

@@ -28,14 +28,17 @@ def scrape_at_age(exporter, ready, *, at_least=2.5, queue="default"):
     return metrics
 
 
+def is_age_since(exporter, ready, queue="default", *, over=0.01):
+    """Whether the age is the time since `ready`: at most 1 s under that, or `over` above."""
+    before, age = time.time(), exporter.age(queue)
+    return age is not None and before - ready[1] - 1 <= age <= time.time() - ready[0] + over
+
+
 def wait_for_age_since(exporter, ready, queue="default"):
-    """Wait until the age is the time since `ready`, to within 1 s."""
-
-    def is_true():
-        before, age = time.time(), exporter.age(queue)
-        return age is not None and before - ready[1] - 1 <= age <= time.time() - ready[0] + 0.01
-
-    wait_for(is_true, describe=lambda: f"{exporter.age(queue)} is not {time.time() - ready[0]}")
+    wait_for(
+        lambda: is_age_since(exporter, ready, queue),
+        describe=lambda: f"{exporter.age(queue)} is not {time.time() - ready[0]}",
+    )
 
 
 def states(metrics, name="qmon_queue_jobs", queue="default"):
