@@ -74,7 +74,7 @@ def test_past_the_row_limit_the_oldest_go_under_load(cluster):
     def send():
         jobs.append(cluster.send("fail:once", "ok"))
 
-    with repeating(lambda: counts.append(exporter.value("qmon_attempts_total")), 0.2):
+    with repeating(lambda: counts.append(exporter.value("qmon_attempts_total") or 0), 0.2):
         for _ in range(400):
             send()
         with repeating(send, 0.02):
@@ -84,8 +84,8 @@ def test_past_the_row_limit_the_oldest_go_under_load(cluster):
     wait_for(lambda: len(cluster.listed("--limit", "1000")) <= 100)
     lengths = [len(cluster.chain(job)) for job in jobs]
     assert (set(lengths), sum(lengths), sum(lengths[:200])) == ({0, 2}, 100, 0)
-    known = [count for count in counts if count is not None]
-    assert (known == sorted(known), len(set(known)) > 1) == (True, True)
+    assert counts == sorted(counts)
+    assert len(set(counts) - {0}) > 1
 
 
 @on_every_database
